@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TOOLS := .venv/installed .venv-emulator/installed node_modules/installed
+
+.PHONY: install demo test lint lock node
+
+install: $(TOOLS)
+
+demo: install
+	@$(BIN)/python -m tools.demo
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+lock: .venv/installed
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml requirements.in --output-file requirements.txt
+
+$(TOOLS): | node
+
+node:
+ifeq ($(shell command -v node),)
+	$(error Node.js 20 or newer is needed for the CDK; install it from https://nodejs.org)
+endif
+
+.venv/installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $$(grep '^uv==' requirements.txt)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv -r requirements.txt -e .
+	@touch $@
+
+# Deployed functions see the emulator's packages, so sharing .venv would hide a missing dependency.
+.venv-emulator/installed: tools/emulator-requirements.txt | .venv/installed
+	$(PYTHON) -m venv --without-pip .venv-emulator
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-emulator -r $<
+	@touch $@
+
+node_modules/installed: package.json package-lock.json
+	npm ci --silent
+	@touch $@
