@@ -1,0 +1,38 @@
+"""boto3 clients, built on first need and kept for the life of the process."""
+
+from __future__ import annotations
+
+import threading
+from functools import cache
+from typing import Any
+
+_lock = threading.Lock()  # Clients are thread-safe; building them is not.
+
+
+def client(
+    service: str, region: str | None = None, *, read_timeout: int = 5, attempts: int = 3
+) -> Any:
+    """The default timeouts are short, because most calls are made against a deadline."""
+    with _lock:
+        return _build(service, region, read_timeout, attempts)
+
+
+@cache
+def _build(service: str, region: str | None, read_timeout: int, attempts: int) -> Any:
+    import boto3
+    from botocore.config import Config
+
+    config = Config(
+        connect_timeout=2,
+        read_timeout=read_timeout,
+        retries={"mode": "standard", "total_max_attempts": attempts},
+        max_pool_connections=64,
+        tcp_keepalive=True,
+    )
+    return boto3.client(service, region_name=region, config=config)
+
+
+def error_code(error: BaseException) -> str:
+    """AWS's code for the error, or "" if it did not come from AWS."""
+    response = getattr(error, "response", None)
+    return str(response.get("Error", {}).get("Code", "")) if isinstance(response, dict) else ""

@@ -1,0 +1,133 @@
+"""SQS's limits, and the form in which a received message is sent on. No I/O."""
+
+from __future__ import annotations
+
+import binascii
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from .._outcomes import text_of
+from .._record import Record
+
+T = TypeVar("T")
+
+Entry = dict[str, Any]  # One of SendMessageBatch's entries, without its id.
+Reason = dict[str, Any]
+
+MAX_BYTES = 1024 * 1024
+MAX_ENTRIES = 10
+MAX_ATTRIBUTES = 10
+REASON_ATTRIBUTE = "batchq.reason"
+
+
+def size(entry: Entry) -> int:
+    """The bytes that count towards SQS's limit."""
+    parts = [entry["MessageBody"]]
+    for name, attribute in entry.get("MessageAttributes", {}).items():
+        parts += [name, *attribute.values()]
+    return sum(len(p if isinstance(p, bytes) else p.encode(errors="replace")) for p in parts)
+
+
+def batches(items: Iterable[T], size: Callable[[T], int] = lambda item: 0) -> Iterator[list[T]]:
+    """The items in order, in groups that fit one batch call."""
+    batch: list[T] = []
+    total = 0
+    for item in items:
+        item_size = size(item)
+        if batch and (len(batch) == MAX_ENTRIES or total + item_size > MAX_BYTES):
+            yield batch
+            batch, total = [], 0
+        batch.append(item)
+        total += item_size
+    if batch:
+        yield batch
+
+
+def resend(
+    raw: Mapping[str, Any],
+    *,
+    reason: Reason | None = None,
+    deduplication_id: str | None = None,
+    delay: int | None = None,
+) -> Entry:
+    """A received message as a new one with the same body, attributes and group.
+
+    The reason replaces any earlier one, and is left off where there is no room for it.
+    """
+    attributes = {
+        name: _attribute(value)
+        for name, value in (raw.get("messageAttributes") or {}).items()
+        if name != REASON_ATTRIBUTE
+    }
+    body = raw.get("body")
+    optional = {
+        "MessageAttributes": attributes or None,
+        "MessageGroupId": (raw.get("attributes") or {}).get("MessageGroupId"),
+        "MessageDeduplicationId": deduplication_id,
+        "DelaySeconds": delay,
+    }
+    entry: Entry = {"MessageBody": body if isinstance(body, str) else json.dumps(body)}
+    entry |= {key: value for key, value in optional.items() if value is not None}
+    if reason and len(attributes) < MAX_ATTRIBUTES:
+        # ASCII-only JSON, because an exception's text can hold characters that SQS refuses.
+        note = {"DataType": "String", "StringValue": json.dumps({"version": 1, **reason})}
+        explained = {**entry, "MessageAttributes": {**attributes, REASON_ATTRIBUTE: note}}
+        if size(explained) <= MAX_BYTES:
+            return explained
+    return entry
+
+
+def reason_for(record: Record, error: BaseException | None) -> Reason:
+    return {
+        "messageId": record.id,
+        **reason_of(record.raw),
+        "errorType": type(error).__name__,
+        "errorMessage": text_of(error),
+        "receiveCount": record.receive_count,
+    }
+
+
+def reason_of(raw: Mapping[str, Any]) -> Reason:
+    """The reason that a message carries; empty if it has none that can be read."""
+    with suppress(KeyError, TypeError, ValueError, RecursionError):
+        reason = json.loads(raw["messageAttributes"][REASON_ATTRIBUTE]["stringValue"])
+        if isinstance(reason, dict):
+            return reason
+    return {}
+
+
+def _attribute(attribute: Mapping[str, Any]) -> dict[str, str | bytes]:
+    kind = attribute.get("dataType", "String")
+    if not kind.startswith("Binary"):
+        return {"DataType": kind, "StringValue": str(attribute.get("stringValue", ""))}
+    value = attribute.get("binaryValue") or ""
+    try:
+        return {"DataType": kind, "BinaryValue": binascii.a2b_base64(value)}
+    except ValueError:  # Only in a hand-written event.
+        return {"DataType": kind, "BinaryValue": value.encode()}
+
+
+def as_lambda_record(message: Mapping[str, Any], queue_arn: str) -> dict[str, Any]:
+    """One of ReceiveMessage's messages in the form that a mapping delivers, the only one used."""
+    attributes = {}
+    for name, attribute in message.get("MessageAttributes", {}).items():
+        if "BinaryValue" in attribute:
+            encoded = binascii.b2a_base64(attribute["BinaryValue"], newline=False).decode()
+            attributes[name] = {"dataType": attribute["DataType"], "binaryValue": encoded}
+        else:
+            text = attribute["StringValue"]
+            attributes[name] = {"dataType": attribute["DataType"], "stringValue": text}
+    return {
+        "messageId": message["MessageId"],
+        "receiptHandle": message["ReceiptHandle"],
+        "body": message["Body"],
+        "attributes": message.get("Attributes", {}),
+        "messageAttributes": attributes,
+        "md5OfBody": message.get("MD5OfBody"),
+        "md5OfMessageAttributes": message.get("MD5OfMessageAttributes"),
+        "eventSource": "aws:sqs",
+        "eventSourceARN": queue_arn,
+        "awsRegion": queue_arn.split(":")[3],
+    }

@@ -1,0 +1,57 @@
+"""How an invocation's time is divided between handlers and settling."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+FOREVER = float("inf")
+_CONCURRENT_CALLS = 8
+
+
+class Deadline:
+    """Points in time on `clock`: start, halfway, work (handlers stop), settle (calls stop), end."""
+
+    def __init__(self, clock: Callable[[], float], seconds: float) -> None:
+        self.clock = clock
+        self.reserve = min(max(seconds / 10, 1), 5, seconds / 4)
+        self.start = clock()
+        self.halfway = self.start + seconds / 2
+        self.end = self.start + seconds
+        self.work = self.end - self.reserve
+        self.settle = self.end - self.reserve / 5
+
+    def until(self, moment: float) -> float | None:
+        """Seconds from now, in the form that `wait` and `join` take."""
+        return None if moment == FOREVER else max(0, moment - self.clock())
+
+    def gather(self, calls: Sequence[Callable[[], T]]) -> list[T | Exception]:
+        """Each call's result or error, without waiting past the time for settling.
+
+        The calls run on daemon threads because boto3's timeouts bound one socket operation,
+        not a whole call.
+        """
+        results: list[T | Exception] = [TimeoutError("no time left")] * len(calls)
+        pending = enumerate(calls)
+
+        def drain() -> None:
+            for index, call in pending:
+                if self.clock() >= self.settle:
+                    return
+                try:
+                    results[index] = call()
+                except Exception as error:
+                    results[index] = error
+
+        if self.settle == FOREVER and len(calls) == 1:
+            drain()
+            return results
+        threads = [threading.Thread(target=drain, daemon=True) for _ in calls[:_CONCURRENT_CALLS]]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join(self.until(self.settle))
+        return results.copy()  # A late result lands in the original.

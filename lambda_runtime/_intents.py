@@ -1,0 +1,35 @@
+"""Exceptions that say what should happen to a record."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+from ._durations import seconds
+
+
+class Retry(Exception):
+    """Deliver this message again after `delay`. It spends one of the message's receives.
+
+    `rest_of_batch` also holds back every record that has not started, for a 429 or an outage.
+    A stream has no delay: it is replayed from this record at Lambda's own pace.
+    """
+
+    def __init__(self, delay: float | timedelta = 10, *, rest_of_batch: bool = False) -> None:
+        self.delay = seconds("delay", delay)
+        self.rest_of_batch = rest_of_batch
+        super().__init__(self.delay)
+
+    def __str__(self) -> str:
+        return f"retry in {self.delay:g} s"
+
+
+class Reject(Exception):
+    """This record can never succeed: dead-letter it now, with the given reason."""
+
+
+class Skip(Exception):
+    """Acknowledge this record without handling it."""
+
+
+class InvalidPayload(Reject, ValueError):
+    """The body cannot be decoded or validated. The text never quotes the body."""

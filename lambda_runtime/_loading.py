@@ -1,0 +1,33 @@
+"""From a handler's name or function to a complete Lambda handler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from ._processor import BatchProcessor
+
+LambdaHandler = Callable[[Any, Any], Any]
+
+
+def load(name: str) -> LambdaHandler:
+    """Import `module.function`."""
+    module_name, _, attribute = name.replace("/", ".").rpartition(".")
+    if not module_name or not attribute:
+        raise ValueError(f"A handler is named module.function, such as orders.process: {name!r}.")
+    module = import_module(module_name)
+    if not hasattr(module, attribute):
+        raise ImportError(f"The module {module_name} has no {attribute!r}.")
+    return as_lambda_handler(getattr(module, attribute))
+
+
+def as_lambda_handler(function: Callable[..., Any]) -> LambdaHandler:
+    return function if processor_in(function) else BatchProcessor(function)
+
+
+def processor_in(function: object) -> BatchProcessor | None:
+    """The processor beneath any decorators, such as a logger's or a tracer's."""
+    while function is not None and not isinstance(function, BatchProcessor):
+        function = getattr(function, "__wrapped__", None)
+    return function

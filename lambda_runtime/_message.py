@@ -1,0 +1,57 @@
+"""A message to send."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+from datetime import timedelta
+from decimal import Decimal
+from typing import Any
+
+from ._durations import seconds
+
+AttributeValue = str | bytes | int | float | Decimal
+
+
+class Message:
+    """A body, text as it is or anything else as JSON, with SQS's options for one message."""
+
+    def __init__(
+        self,
+        body: object,
+        *,
+        attributes: Mapping[str, AttributeValue] | None = None,
+        delay: float | timedelta | None = None,
+        group: str | None = None,
+        deduplication_id: str | None = None,
+    ) -> None:
+        typed = {name: _typed(name, value) for name, value in (attributes or {}).items()}
+        entry = {
+            "MessageBody": as_text(body),
+            "MessageAttributes": typed or None,
+            "DelaySeconds": None if delay is None else math.ceil(seconds("delay", delay)),
+            "MessageGroupId": group,
+            "MessageDeduplicationId": deduplication_id,
+        }
+        self._entry: dict[str, Any] = {k: v for k, v in entry.items() if v is not None}
+
+
+def as_text(body: object) -> str:
+    if isinstance(body, str):
+        return body
+    if dump := getattr(body, "model_dump_json", None):
+        return str(dump(by_alias=True))
+    return json.dumps(body, separators=(",", ":"), allow_nan=False)
+
+
+def _typed(name: str, value: AttributeValue) -> dict[str, str | bytes]:
+    if isinstance(value, str):
+        return {"DataType": "String", "StringValue": value}
+    if isinstance(value, bytes):
+        return {"DataType": "Binary", "BinaryValue": value}
+    if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        return {"DataType": "Number", "StringValue": str(value)}
+    raise TypeError(
+        f"The attribute {name!r} must be text, bytes or a number, not {type(value).__name__}."
+    )

@@ -1,0 +1,100 @@
+"""What a handler receives."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextvars import ContextVar
+from typing import Any, Protocol, TypeVar, cast
+
+from ._intents import InvalidPayload
+
+T = TypeVar("T")
+
+_decode = json.JSONDecoder().decode
+
+
+class Surroundings(Protocol):
+    """What a record needs from the batch that is running it."""
+
+    resources: dict[object, object]
+
+    def seconds_left(self, record: Record) -> float: ...
+
+
+class Record:
+    """One message or stream record. Fields are decoded when they are read."""
+
+    __slots__ = ("_run", "_started", "raw")
+
+    _started: float
+
+    def __init__(self, raw: Mapping[str, Any]) -> None:
+        self.raw = raw
+        self._run: Surroundings | None = None
+
+    @property
+    def id(self) -> str:
+        """The same on every delivery."""
+        raise NotImplementedError
+
+    @property
+    def body(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def data(self) -> bytes:
+        return self.body.encode()
+
+    @property
+    def attributes(self) -> Mapping[str, str | bytes]:
+        """The sender's message attributes: bytes for a binary one, text for the others."""
+        return {}
+
+    @property
+    def receive_count(self) -> int:
+        """1 on the first delivery. Always 1 on a stream, which keeps no count."""
+        return 1
+
+    @property
+    def group(self) -> str | None:
+        """The message group, partition key or item key."""
+        return None
+
+    def json(self) -> Any:
+        """The body as JSON. Raises `InvalidPayload` if it is not."""
+        try:
+            return _decode(self.body.removeprefix("\ufeff"))
+        except InvalidPayload:
+            raise
+        except RecursionError:
+            problem = "it is nested too deeply"
+        except ValueError as error:
+            problem = str(error)
+        # Raised out here so that the decoder's error, which holds the body, is not attached.
+        raise InvalidPayload(f"The body is not valid JSON: {problem}")
+
+    def remaining_seconds(self) -> float:
+        """Time until this record is interrupted; infinite where there is no deadline."""
+        return self._run.seconds_left(self) if self._run else float("inf")
+
+    def resource(
+        self, middleware: Callable[..., AbstractContextManager[T] | AbstractAsyncContextManager[T]]
+    ) -> T:
+        """What the given batch middleware yielded for this batch."""
+        if self._run is None or middleware not in self._run.resources:
+            name = getattr(middleware, "__name__", middleware)
+            raise LookupError(f"{name} is not in this handler's batch_middleware.")
+        return cast("T", self._run.resources[middleware])
+
+    def __repr__(self) -> str:
+        return f"<Record {self.id}>"
+
+
+current: ContextVar[Record | None] = ContextVar("record", default=None)
+
+
+def current_record() -> Record | None:
+    """The record that the calling code is handling, if any."""
+    return current.get()

@@ -1,0 +1,43 @@
+"""Telling what kind of function a handler is, without the cost of importing `inspect`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable
+from functools import partial
+from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType
+
+_CO_COROUTINE = 0x80
+
+
+def is_async(function: object) -> bool:
+    while isinstance(function, partial):
+        function = function.func
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    return bool(code and code.co_flags & _CO_COROUTINE)
+
+
+def check_takes_one_argument(function: object) -> None:
+    if not callable(function):
+        raise TypeError(f"A handler must be a function, not {function!r}.")
+    if not isinstance(function, FunctionType):
+        return
+    code = function.__code__
+    required = code.co_varnames[: code.co_argcount - len(function.__defaults__ or ())]
+    if len(required) > 1:
+        raise TypeError(
+            f"{function.__name__}({', '.join(required)}) is not a record handler. It is called "
+            f"once for each record: write {function.__name__}(record)."
+        )
+
+
+def check_ran(result: object) -> None:
+    """Refuse a return value that stands for work not yet done."""
+    if isinstance(result, CoroutineType):
+        result.close()
+    if isinstance(result, Awaitable) and not hasattr(result, "done"):
+        raise TypeError(
+            "The handler returned a coroutine that nobody awaited, so its work never ran. "
+            "Await it, and make any decorator around an async handler async too."
+        )
+    if isinstance(result, GeneratorType | AsyncGeneratorType):
+        raise TypeError("The handler is a generator, so its body never ran. Remove the yield.")

@@ -1,0 +1,88 @@
+"""Context managers around each record and around the batch. The first listed is outermost."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    ExitStack,
+    nullcontext,
+)
+from typing import Any
+
+from .._outcomes import Outcome
+from .._record import Record
+from .handlers import check_ran
+from .options import Middleware
+from .state import Run
+
+Manager = AbstractContextManager[Any] | AbstractAsyncContextManager[Any]
+
+
+class Batch:
+    """What batch middleware receives."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @property
+    def records(self) -> Sequence[Record]:
+        return tuple(self._run.delivery.records)
+
+    @property
+    def outcomes(self) -> Mapping[Record, Outcome]:
+        """Every record's outcome so far: all `unstarted` on entry, final on exit."""
+        return {record: self._run.outcome(record) for record in self._run.delivery.records}
+
+    @property
+    def context(self) -> Any:
+        """Lambda's context object."""
+        return self._run.host.context
+
+
+def batch_managers(run: Run) -> Iterator[tuple[Middleware, Manager]]:
+    stubs = run.host.stubs
+    for middleware in run.options.batch_middleware:
+        stubbed = middleware in stubs
+        yield middleware, nullcontext(stubs[middleware]) if stubbed else middleware(Batch(run))
+
+
+def enter(stack: ExitStack, manager: Manager) -> object:
+    if not isinstance(manager, AbstractContextManager):
+        raise TypeError(
+            f"Middleware returned {type(manager).__name__}, which a `with` block cannot enter. "
+            "Decorate it with @contextmanager; async middleware needs an async handler."
+        )
+    return stack.enter_context(manager)
+
+
+async def enter_async(stack: AsyncExitStack, manager: Manager) -> object:
+    if isinstance(manager, AbstractAsyncContextManager):
+        return await stack.enter_async_context(manager)
+    return stack.enter_context(manager)
+
+
+def wrap(
+    function: Callable[[Record], object], middleware: Sequence[Middleware]
+) -> Callable[[Record], object]:
+    def call(record: Record) -> None:
+        with ExitStack() as stack:
+            for layer in middleware:
+                enter(stack, layer(record))
+            check_ran(function(record))
+
+    return call if middleware else function
+
+
+def wrap_async(
+    function: Callable[[Record], Awaitable[object]], middleware: Sequence[Middleware]
+) -> Callable[[Record], Awaitable[object]]:
+    async def call(record: Record) -> None:
+        async with AsyncExitStack() as stack:
+            for layer in middleware:
+                await enter_async(stack, layer(record))
+            check_ran(await function(record))
+
+    return call if middleware else function

@@ -1,0 +1,1 @@
+"""Step 3: outcomes become dead letters, delays and a response."""

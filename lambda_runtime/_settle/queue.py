@@ -1,0 +1,150 @@
+"""Settles a batch from SQS. A call that fails leaves its record reported, and nothing worse."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from .._record import Record
+from .._sources.delivery import Lane
+from .settlement import Settlement
+
+if TYPE_CHECKING:
+    from .._aws.sqs import Queue, Result
+
+T = TypeVar("T")
+
+# SQS counts its 12 hours from the receive, which a batching window puts minutes in the past.
+_LONGEST_DELAY = 12 * 3600 - 360
+_LONGEST_SEND_DELAY = 900
+
+
+class QueueSettlement(Settlement):
+    def identifiers(self) -> Sequence[str]:
+        return list(dict.fromkeys(record.id for record in self.returning()))
+
+    def is_dead_letter(self, record: Record, lane: Lane) -> bool:
+        from . import queue_rules
+
+        run, settings = self.run, self.run.host.settings
+        outcome = run.outcome(record)
+        if not settings.dead_letter_queue:
+            return False
+        if outcome.status == "rejected":
+            return True
+        return (
+            run.delivery.kind == "fifo"
+            and settings.max_receive_count is not None
+            and not run.options.all_or_nothing
+            and queue_rules.is_exhausted_fifo_head(
+                record, outcome, lane, settings.max_receive_count
+            )
+        )
+
+    def store_dead_letters(self, records: Sequence[Record]) -> Sequence[Record]:
+        from .._aws import sqs_messages as messages
+
+        fifo = self.run.delivery.kind == "fifo"
+        entries = {
+            record: messages.resend(
+                record.raw,
+                reason=messages.reason_for(record, self.run.outcome(record).error),
+                deduplication_id=record.id if fifo else None,
+            )
+            for record in records
+        }
+        address = self.run.host.settings.dead_letter_queue or ""
+        return self._call("dead_letter", address, lambda queue: queue.send, entries, messages.size)
+
+    def arrange_returns(self) -> None:
+        from . import queue_rules
+
+        run = self.run
+        if run.options.all_or_nothing:
+            return
+        limit = run.host.settings.max_receive_count
+        may_copy = run.delivery.kind == "standard" and not run.voided
+        delays: dict[Record, float] = {}
+        copies: dict[Record, float | None] = {}
+        for lane in run.delivery.lanes:
+            unsettled = [record for record in lane if not self.acknowledged(record)]
+            if not unsettled:
+                continue
+            record, outcome = unsettled[0], run.outcome(unsettled[0])
+            delay = queue_rules.delay_for(record, outcome, run.options.backoff, run.hold_back)
+            if may_copy and limit and queue_rules.deserves_a_copy(record, outcome, limit):
+                copies[record] = delay
+            elif delay is not None and not any(run.outcome(each)._abandoned for each in lane):
+                # Any hidden message blocks its FIFO group, so the followers share the delay.
+                delays.update(dict.fromkeys(unsettled, delay))
+        self._requeue(copies)
+        self._delay(delays)
+
+    def acknowledge_directly(self) -> None:
+        records = filter(self.acknowledged, self.run.delivery.records)
+        receipts = {record: _receipt(record) for record in records}
+        self._call("delete", self.run.delivery.arn, lambda queue: queue.delete, receipts)
+
+    def _requeue(self, delays: dict[Record, float | None]) -> None:
+        if not delays:
+            return
+        from .._aws import sqs_messages as messages
+
+        run = self.run
+        entries = {}
+        for record, delay in delays.items():
+            if delay is None:
+                delay = _LONGEST_SEND_DELAY if run.outcome(record)._abandoned else 0
+            entries[record] = messages.resend(
+                record.raw,
+                reason=messages.reason_of(record.raw),
+                delay=math.ceil(min(delay, _LONGEST_SEND_DELAY)),
+            )
+        sent = self._call("requeue", run.delivery.arn, lambda q: q.send, entries, messages.size)
+        self.requeued.update(sent)
+        for record in sent:
+            run.log.write(logging.INFO, "record_requeued", messageId=record.id)
+
+    def _delay(self, delays: dict[Record, float]) -> None:
+        run = self.run
+        longest = max(0, _LONGEST_DELAY - (run.clock() - run.deadline.start))
+        changes = {
+            record: (_receipt(record), math.ceil(min(delay, longest)))
+            for record, delay in delays.items()
+        }
+        self._call("delay", run.delivery.arn, lambda queue: queue.hide, changes)
+
+    def _call(
+        self,
+        action: str,
+        address: str,
+        method: Callable[[Queue], Callable[[Sequence[T]], Sequence[Result]]],
+        entries: dict[Record, T],
+        size: Callable[[T], int] = lambda entry: 0,
+    ) -> list[Record]:
+        """Make one of SQS's batch calls for these records; returns those for which it worked."""
+        if not entries:
+            return []
+        from .._aws.sqs_messages import batches
+
+        def call(records: Iterable[Record]) -> Sequence[Result]:
+            return method(self.run.host.queue(address))([entries[record] for record in records])
+
+        groups = list(batches(entries, lambda record: size(entries[record])))
+        replies = self.run.deadline.gather([partial(call, group) for group in groups])
+        done = []
+        for group, reply in zip(groups, replies, strict=True):
+            results = [reply] * len(group) if isinstance(reply, Exception) else reply
+            for record, result in zip(group, results, strict=True):
+                if isinstance(result, Exception):
+                    self.run.log.call_failed(action, record, result)
+                else:
+                    done.append(record)
+        return done
+
+
+def _receipt(record: Record) -> str:
+    return str(record.raw.get("receiptHandle", ""))

@@ -1,0 +1,38 @@
+"""The rules that keep a message from being dead-lettered for another's fault. No I/O.
+
+SQS counts every receive, whether or not the message got to run.
+"""
+
+from __future__ import annotations
+
+from .._backoff import Backoff
+from .._intents import Retry
+from .._outcomes import Outcome
+from .._record import Record
+from .._sources.delivery import Lane
+
+
+def is_exhausted_fifo_head(record: Record, outcome: Outcome, lane: Lane, limit: int) -> bool:
+    """Followers' counts rise with a failing head's, so SQS would dead-letter the whole group.
+
+    Instead the runtime moves the one message that earned it.
+    """
+    return record is lane[0] and outcome._own_fault and record.receive_count >= limit
+
+
+def deserves_a_copy(record: Record, outcome: Outcome, limit: int) -> bool:
+    """On a standard queue, SQS is about to dead-letter a message that had no fair run."""
+    return not outcome._own_fault and record.receive_count >= limit
+
+
+def delay_for(
+    record: Record, outcome: Outcome, backoff: Backoff | None, hold_back: float
+) -> float | None:
+    """Seconds until a lane's first unsettled message returns; None for the visibility timeout."""
+    if outcome._abandoned:
+        return None  # It may still be running.
+    if outcome.status == "unstarted":
+        return hold_back  # Now, normally: ahead of the message that took its time.
+    if isinstance(outcome.error, Retry):
+        return outcome.error.delay
+    return backoff.delay(record.receive_count) if backoff else None

@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from .._record import Record
+
+Lane = Sequence[Record]
+
+
+class UnknownEvent(ValueError):
+    def __init__(self, found: str) -> None:
+        super().__init__(
+            'Expected an SQS event, {"Records": [{"messageId": ..., "body": ...}]}, '
+            f"but {found}."
+        )
+
+
+class Delivery:
+    """A batch as it arrived. A lane is a run of records that must keep their order."""
+
+    def __init__(
+        self,
+        kind: Literal["standard", "fifo", "stream"],
+        arn: str,
+        records: Sequence[Record],
+        lanes: Sequence[Lane],
+    ) -> None:
+        self.kind = kind
+        self.arn = arn
+        self.records = records
+        self.lanes = lanes
+
+
+def lanes_by_group(records: Iterable[Record]) -> list[Lane]:
+    groups: dict[str | None, list[Record]] = {}
+    for record in records:
+        groups.setdefault(record.group, []).append(record)
+    return list(groups.values())

@@ -1,0 +1,69 @@
+from __future__ import annotations
+
+import binascii
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._intents import InvalidPayload
+from .._record import Record
+from .delivery import Delivery, Lane, UnknownEvent, lanes_by_group
+
+
+class SqsRecord(Record):
+    __slots__ = ()
+
+    @property
+    def id(self) -> str:
+        return str(self.raw["messageId"])
+
+    @property
+    def body(self) -> str:
+        body = self.raw.get("body")
+        if isinstance(body, str):
+            return body
+        # Hand-written test events leave the body out, or write it as JSON instead of a string.
+        return "" if body is None else json.dumps(body)
+
+    @property
+    def attributes(self) -> Mapping[str, str | bytes]:
+        attributes = self.raw.get("messageAttributes") or {}
+        return {name: attribute_value(name, value) for name, value in attributes.items()}
+
+    @property
+    def receive_count(self) -> int:
+        try:
+            return int(self.raw["attributes"]["ApproximateReceiveCount"])
+        except (KeyError, TypeError, ValueError):
+            return 1
+
+    @property
+    def group(self) -> str | None:
+        group: str | None = (self.raw.get("attributes") or {}).get("MessageGroupId")
+        return group
+
+
+def attribute_value(name: str, attribute: Mapping[str, Any]) -> str | bytes:
+    if not attribute.get("dataType", "").startswith("Binary"):
+        return str(attribute.get("stringValue", ""))
+    try:
+        return binascii.a2b_base64(attribute.get("binaryValue") or "")
+    except ValueError:
+        raise InvalidPayload(f"The binary attribute {name!r} is not valid base64.") from None
+
+
+def read(raws: Sequence[Any]) -> Delivery:
+    for index, raw in enumerate(raws):
+        if not (isinstance(raw, dict) and raw.get("messageId")):
+            raise UnknownEvent(f"Records[{index}] has no messageId")
+    records = [SqsRecord(raw) for raw in raws]
+    arn = str(raws[0].get("eventSourceARN", "")) if raws else ""
+    # Standard queues carry group ids too, so only the name tells a FIFO queue.
+    if arn.endswith(".fifo"):
+        return Delivery("fifo", arn, records, most_received_first(lanes_by_group(records)))
+    return Delivery("standard", arn, records, most_received_first(list(zip(records))))
+
+
+def most_received_first(lanes: Sequence[Lane]) -> Sequence[Lane]:
+    """Waiting spends receives too, so the messages with the fewest left get the time."""
+    return sorted(lanes, key=lambda lane: lane[0].receive_count, reverse=True)

@@ -1,0 +1,78 @@
+"""A Lambda context that also stands in for AWS."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+from .. import _settings
+from .._aws.sqs import Queue, Result
+from .._aws.sqs_messages import Entry
+from .._durations import seconds
+from .._host import Host
+from ._clock import Clock
+from ._events import queue_arn
+
+DEAD_LETTERS = "dead-letters"
+
+
+class LambdaContext(Host):
+    """A context with a deadline. Given it, the runtime calls no AWS service.
+
+    The handler behaves as if deployed with the construct's defaults. `stubs` maps a batch
+    middleware to the resource that should be used in its place.
+    """
+
+    function_name = "test"
+    function_version = "$LATEST"
+    invoked_function_arn = "arn:aws:lambda:us-east-1:000000000000:function:test"
+    memory_limit_in_mb = 512
+    log_group_name = "/aws/lambda/test"
+    log_stream_name = "test"
+
+    clock: Clock
+
+    def __init__(
+        self, timeout: float | timedelta = 30, *, stubs: Mapping[object, object] | None = None
+    ) -> None:
+        variables = {
+            _settings.DEAD_LETTER_QUEUE: queue_arn(DEAD_LETTERS, fifo=False),
+            _settings.MAX_RECEIVE_COUNT: "5",
+        }
+        super().__init__(_settings.Settings(variables), self)
+        self.clock = Clock()
+        self.stubs = stubs or {}
+        self._timeout = seconds("timeout", timeout)
+        self._restart()
+
+    def _restart(self) -> None:
+        self.aws_request_id = str(uuid.uuid4())
+        self._end = self.clock() + self._timeout
+
+    def get_remaining_time_in_millis(self) -> int:
+        return int(min(self.seconds_left(), 10**9) * 1000)
+
+    def seconds_left(self) -> float:
+        return max(0, self._end - self.clock())
+
+    def queue(self, address: str) -> Queue:
+        return _Agreeable()
+
+    def warm_up(self, queue_arn: str) -> None:
+        pass
+
+    @property
+    def can_end_process(self) -> bool:
+        return False
+
+
+class _Agreeable:
+    def send(self, entries: Sequence[Entry]) -> Sequence[Result]:
+        return [str(uuid.uuid4()) for _ in entries]
+
+    def hide(self, changes: Sequence[tuple[str, int]]) -> Sequence[Result]:
+        return [""] * len(changes)
+
+    def delete(self, receipts: Sequence[str]) -> Sequence[Result]:
+        return [""] * len(receipts)

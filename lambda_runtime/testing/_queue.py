@@ -1,0 +1,138 @@
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Mapping
+from datetime import timedelta
+from typing import Any
+
+from .._aws.sqs import Queue
+from .._aws.sqs_messages import reason_of
+from .._durations import seconds
+from .._message import AttributeValue, Message
+from .._record import Record
+from .._sources.sqs import SqsRecord
+from ._context import DEAD_LETTERS
+from ._events import queue_arn
+from ._mapping import Invoker
+from ._sqs import Sqs
+
+_MOST_DELIVERIES = 10_000
+
+
+class DeadLetter(SqsRecord):
+    @property
+    def reason(self) -> str | None:
+        """The error's text if the runtime moved the message; None if SQS did."""
+        return reason_of(self.raw).get("errorMessage")
+
+
+class _Function(Invoker):
+    queues: dict[str, Sqs]
+
+    def queue(self, address: str) -> Queue:
+        return self.queues[address]
+
+
+class InMemoryQueue:
+    """A `BatchQueueFunction` in memory: the real runtime, between a model of SQS and of Lambda.
+
+    Waiting takes no real time. Options mean what they do on the construct. One batch runs at a
+    time, and messages never expire.
+
+    Args:
+        handler: A record handler, a `batch_handler`, or a function of `(event, context)`.
+        stubs: Maps a batch middleware to the resource that should be used in its place.
+        call_fails: Asked, with "send", "hide" or "delete", about each entry of each SQS call
+            that the runtime makes.
+        seed: Shuffles a standard queue, as SQS does. Without it, the oldest comes first.
+    """
+
+    def __init__(
+        self,
+        handler: Callable[..., Any],
+        *,
+        fifo: bool = False,
+        batch_size: int = 10,
+        timeout: float | timedelta = 30,
+        visibility_timeout: float | timedelta | None = None,
+        max_receive_count: int = 5,
+        stubs: Mapping[object, object] | None = None,
+        call_fails: Callable[[str], bool] = lambda action: False,
+        seed: int | None = None,
+    ) -> None:
+        self._function = _Function(handler, timeout, stubs)
+        self._clock = self._function.clock
+        self._source = Sqs(queue_arn("queue", fifo), self._clock, call_fails)
+        self._dead = Sqs(queue_arn(DEAD_LETTERS, fifo), self._clock, call_fails)
+        self._function.queues = {queue.arn: queue for queue in (self._source, self._dead)}
+        self._function.settings.dead_letter_queue = self._dead.arn
+        self._function.settings.max_receive_count = max_receive_count
+        self._redrive_count = max_receive_count + (2 * batch_size if fifo else 0)
+        self._batch_size = batch_size
+        self._visibility = (
+            6 * seconds("timeout", timeout)
+            if visibility_timeout is None
+            else seconds("visibility_timeout", visibility_timeout)
+        )
+        self._random = None if seed is None or fifo else random.Random(seed)
+
+    @property
+    def now(self) -> float:
+        """Seconds since the queue was made."""
+        return self._clock()
+
+    @property
+    def messages(self) -> list[Record]:
+        """What is still in the queue, visible or not."""
+        return [SqsRecord(self._source.raw(m)) for m in self._source.messages.values()]
+
+    @property
+    def dead_letters(self) -> list[DeadLetter]:
+        """Records, each with a `reason` as well."""
+        return [DeadLetter(self._dead.raw(m)) for m in self._dead.messages.values()]
+
+    def send(
+        self,
+        *bodies: object,
+        attributes: Mapping[str, AttributeValue] | None = None,
+        group: str | None = None,
+    ) -> None:
+        """Send a message for each body. On a FIFO queue they share one group by default."""
+        group = group or ("default" if self._source.fifo else None)
+        for body in bodies:
+            self._source.put(Message(body, attributes=attributes, group=group)._entry)
+
+    def deliver(self) -> None:
+        """Wait for a batch, and invoke the handler with it. Does nothing on an empty queue."""
+        while self._source.messages:
+            if records := self._receive():
+                ids = [raw["messageId"] for raw in records]
+                failed = self._function.invoke(records, ids)
+                for id in () if failed is None else set(ids) - failed:
+                    self._source.messages.pop(id, None)
+                return
+            waits = [m.visible_at - self.now for m in self._source.messages.values()]
+            if not self._source.visible():
+                self._clock.skip(min((wait for wait in waits if wait > 0), default=0))
+
+    def drain(self) -> None:
+        """Deliver until every message is handled or dead-lettered."""
+        for _ in range(_MOST_DELIVERIES + len(self._source.messages)):
+            self.deliver()
+            if not self._source.messages:
+                return
+        raise AssertionError(f"The queue is not empty after {_MOST_DELIVERIES:,} extra batches.")
+
+    def _receive(self) -> list[dict[str, Any]]:
+        visible, now = self._source.visible(), self.now
+        if self._random:
+            self._random.shuffle(visible)
+        records: list[dict[str, Any]] = []
+        for message in visible:
+            if len(records) == self._batch_size:
+                break
+            if message.receive_count >= self._redrive_count:
+                self._dead.messages[message.id] = self._source.messages.pop(message.id)
+            else:
+                records.append(self._source.receive(message, now, self._visibility))
+        return records

@@ -1,0 +1,105 @@
+"""SQS itself: visibility, receive counts, FIFO blocking and deduplication, and redrive."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from .._aws.sqs import EntryFailed, Result
+from .._aws.sqs_messages import MAX_ATTRIBUTES, MAX_BYTES, MAX_ENTRIES, Entry, size
+from ._clock import Clock
+from ._events import delivered
+
+T = TypeVar("T")
+
+_DEDUPLICATION_SECONDS = 300
+_LONGEST_VISIBILITY = 43_200
+
+
+@dataclass
+class Stored:
+    id: str
+    entry: Entry
+    visible_at: float
+    receive_count: int = 0
+    received_at: float = 0
+
+
+class Sqs:
+    def __init__(self, arn: str, clock: Clock, call_fails: Callable[[str], bool]) -> None:
+        self.arn = arn
+        self.fifo = arn.endswith(".fifo")
+        self.messages: dict[str, Stored] = {}
+        self._clock = clock
+        self._call_fails = call_fails
+        self._deduplicated_until: dict[str, float] = {}
+
+    def put(self, entry: Entry) -> str:
+        if size(entry) > MAX_BYTES or len(entry.get("MessageAttributes", ())) > MAX_ATTRIBUTES:
+            raise EntryFailed("InvalidParameterValue", "too large", sender_fault=True)
+        if self.fifo and ("MessageGroupId" not in entry or entry.get("DelaySeconds")):
+            raise EntryFailed("InvalidParameterValue", "FIFO needs a group and takes no delay")
+        id, now = str(uuid.uuid4()), self._clock()
+        if self.fifo and (key := entry.get("MessageDeduplicationId")):
+            if self._deduplicated_until.get(key, 0) > now:
+                return id
+            self._deduplicated_until[key] = now + _DEDUPLICATION_SECONDS
+        self.messages[id] = Stored(id, entry, now + entry.get("DelaySeconds", 0))
+        return id
+
+    def visible(self) -> list[Stored]:
+        now, messages = self._clock(), self.messages.values()
+        blocked = {m.entry["MessageGroupId"] for m in messages if self.fifo and m.visible_at > now}
+        return [
+            m
+            for m in messages
+            if m.visible_at <= now and m.entry.get("MessageGroupId") not in blocked
+        ]
+
+    def receive(self, message: Stored, now: float, visibility: float) -> dict[str, Any]:
+        message.receive_count += 1
+        message.received_at = now
+        message.visible_at = message.received_at + visibility
+        return self.raw(message)
+
+    def raw(self, message: Stored) -> dict[str, Any]:
+        return delivered(message.entry, self.arn, message.id, message.receive_count)
+
+    def send(self, entries: Sequence[Entry]) -> Sequence[Result]:
+        if sum(map(size, entries)) > MAX_BYTES:
+            raise EntryFailed("BatchRequestTooLong")
+        return self._batch("send", self.put, entries)
+
+    def hide(self, changes: Sequence[tuple[str, int]]) -> Sequence[Result]:
+        def hide(change: tuple[str, int]) -> str:
+            message, until = self._held(change[0]), self._clock() + change[1]
+            if until - message.received_at > _LONGEST_VISIBILITY:
+                raise EntryFailed("InvalidParameterValue", "over 12 hours", sender_fault=True)
+            message.visible_at = until
+            return ""
+
+        return self._batch("hide", hide, changes)
+
+    def delete(self, receipts: Sequence[str]) -> Sequence[Result]:
+        return self._batch("delete", lambda r: self.messages.pop(self._held(r).id).id, receipts)
+
+    def _held(self, receipt: str) -> Stored:
+        id, _, count = receipt.partition("/")
+        if id not in self.messages or str(self.messages[id].receive_count) != count:
+            raise EntryFailed("ReceiptHandleIsInvalid", sender_fault=True)
+        return self.messages[id]
+
+    def _batch(self, action: str, call: Callable[[T], str], entries: Sequence[T]) -> list[Result]:
+        if not 1 <= len(entries) <= MAX_ENTRIES:
+            raise EntryFailed("TooManyEntriesInBatchRequest")
+        results: list[Result] = []
+        for entry in entries:
+            try:
+                if self._call_fails(action):
+                    raise EntryFailed("InternalError")
+                results.append(call(entry))
+            except EntryFailed as error:
+                results.append(error)
+        return results

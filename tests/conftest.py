@@ -1,0 +1,57 @@
+import json
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tools.emulator import emulator, loopback_environment, use_environment
+
+# Before anything imports boto3 or the CDK. Nothing listens on this port.
+use_environment(loopback_environment("http://127.0.0.1:9"))
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("SCHEDULES", 150)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def log_entries(capsys):
+    """The runtime's log entries of one kind that were written since the test began."""
+    lines = []
+
+    def read(message):
+        lines.extend(capsys.readouterr().out.splitlines())
+        entries = [json.loads(line) for line in lines if line.startswith("{")]
+        return [entry for entry in entries if entry.get("message") == message]
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def ministack():
+    with emulator() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def bootstrapped(ministack):
+    ministack.bootstrap()
+    return ministack
+
+
+@pytest.fixture
+def aws(ministack, monkeypatch):
+    """MiniStack, with this process's own boto3 clients pointed at it."""
+    from lambda_runtime._aws import clients
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", ministack.endpoint)
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", ministack.endpoint)
+    clients._build.cache_clear()
+    yield ministack
+    clients._build.cache_clear()

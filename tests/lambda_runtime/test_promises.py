@@ -1,0 +1,224 @@
+"""The six promises, under random schedules. `SCHEDULES=100000` makes it a long run."""
+
+import collections
+import contextlib
+import io
+import json
+import math
+import random
+from dataclasses import dataclass, field
+
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from lambda_runtime import Backoff, Reject, Retry, Skip
+from lambda_runtime._settle import queue_rules
+from lambda_runtime._sources import sqs
+from lambda_runtime.testing import InMemoryQueue, pass_time
+from tests.support import serial, tasks, threads
+
+SECRET = "4111-1111-1111"
+HEALTHY = ["ok", "ok", "ok", "skip", "slow", "very slow"]
+FLAKY = ["flaky", "retry once", "throttled once"]
+POISON = ["error", "hang", "reject", "retry", "throttled"]
+TAKES_TIME = ["slow", "very slow", "hang"]
+
+
+@dataclass
+class Schedule:
+    messages: list  # (behaviour, group)
+    fifo: bool = False
+    runner: object = serial
+    batch_size: int = 10
+    max_receive_count: int = 5
+    backoff: bool = False
+    record_timeout: float | None = None
+    call_failure_rate: float = 0
+    seed: int | None = None
+
+
+@st.composite
+def schedules(draw):
+    runner = draw(st.sampled_from([serial, serial, serial, threads, tasks]))
+    # Virtual time cannot overlap, so test_deadline.py covers slowness in the other runners.
+    kinds = [k for k in HEALTHY + FLAKY + POISON if runner is serial or k not in TAKES_TIME]
+    message = st.tuples(st.sampled_from(kinds), st.sampled_from("abc"))
+    return Schedule(
+        messages=draw(st.lists(message, min_size=1, max_size=20)),
+        fifo=draw(st.booleans()),
+        runner=runner,
+        batch_size=draw(st.sampled_from([10, 10, 1, 3])),
+        max_receive_count=draw(st.sampled_from([5, 1, 2, 3])),
+        backoff=draw(st.booleans()),
+        record_timeout=draw(st.sampled_from([None, None, 250])),
+        call_failure_rate=draw(st.sampled_from([0, 0, 0.3, 1])),
+        seed=draw(st.none() | st.integers(0, 100)),
+    )
+
+
+@dataclass
+class History:
+    finished: list = field(default_factory=list)
+    failures: list = field(default_factory=list)  # (id, receive count)
+    started_out_of_turn: list = field(default_factory=list)
+    dead: list = field(default_factory=list)
+    left: list = field(default_factory=list)
+    log: str = ""
+
+
+def play(schedule, deliver=InMemoryQueue.drain, handler_used_before=False):
+    history, tries, dice = History(), collections.Counter(), random.Random(schedule.seed or 0)
+
+    def behave(kind, first_try):
+        if kind in TAKES_TIME:
+            pass_time({"slow": 50, "very slow": 200, "hang": math.inf}[kind])
+        if kind == "error" or (kind == "flaky" and first_try):
+            raise OSError("down")
+        if kind == "retry" or (kind == "retry once" and first_try):
+            raise Retry(20)
+        if kind == "throttled" or (kind == "throttled once" and first_try):
+            raise Retry(20, rest_of_batch=True)
+        if kind == "reject":
+            raise Reject("never")
+
+    def process(record):
+        if record.body == "warm-up":
+            raise Retry(1000, rest_of_batch=True)
+        number = record.json()["number"]
+        kind, group = schedule.messages[number]
+        settled = {*history.finished, *(dead.json()["number"] for dead in queue.dead_letters)}
+        ahead = {n for n in range(number) if schedule.messages[n][1] == group}
+        if schedule.fifo and ahead - settled:
+            history.started_out_of_turn.append(number)
+        tries[number] += 1
+        try:
+            behave(kind, tries[number] == 1)
+        except BaseException:
+            history.failures.append((record.id, record.receive_count))
+            raise
+        history.finished.append(number)
+        if kind == "skip":
+            raise Skip
+
+    handler = schedule.runner(
+        process,
+        backoff=Backoff(30, maximum=30) if schedule.backoff else None,
+        record_timeout=schedule.record_timeout,
+    )
+    if handler_used_before:
+        earlier = InMemoryQueue(handler)
+        earlier.send("warm-up", "warm-up")
+        with contextlib.redirect_stdout(io.StringIO()):
+            earlier.deliver()
+    queue = InMemoryQueue(
+        handler,
+        fifo=schedule.fifo,
+        batch_size=schedule.batch_size,
+        timeout=300,
+        max_receive_count=schedule.max_receive_count,
+        call_fails=lambda action: dice.random() < schedule.call_failure_rate,
+        seed=schedule.seed,
+    )
+    for number, (_, group) in enumerate(schedule.messages):
+        queue.send({"number": number, "card": SECRET}, group=group)
+    with contextlib.redirect_stdout(io.StringIO()) as log:
+        deliver(queue)
+    history.log = log.getvalue()
+    history.left = [message.json()["number"] for message in queue.messages]
+    history.dead = [dead.json()["number"] for dead in queue.dead_letters]
+    assert not any(SECRET in (dead.reason or "") for dead in queue.dead_letters)
+    return history
+
+
+def healthy_dead_letters(schedule, history):
+    return [number for number in history.dead if schedule.messages[number][0] in HEALTHY]
+
+
+@given(schedules())
+def test_the_promises_hold(schedule):
+    history = play(schedule)
+
+    everything = list(range(len(schedule.messages)))
+    assert sorted({*history.finished, *history.dead}) == everything, "1: nothing is lost"
+    assert sorted(history.finished + history.dead) == everything, "2: finished work is kept"
+    assert history.started_out_of_turn == [], "3: order holds"
+    if not schedule.call_failure_rate:
+        assert healthy_dead_letters(schedule, history) == [], "4: no other's fault"
+    entries = [json.loads(line) for line in history.log.splitlines()]
+    explained = [
+        (entry["messageId"], entry["receiveCount"])
+        for entry in entries
+        if entry["message"] == "record_failed" and entry["errorType"] in entry["traceback"]
+    ]
+    assert sorted(explained) == sorted(history.failures), "6: every failure is explained"
+    assert SECRET not in history.log, "6: without the payload"
+
+
+@given(schedules())
+def test_invocations_are_independent(schedule):
+    schedule.runner, schedule.call_failure_rate = serial, 0  # So that two runs can be compared.
+    fresh = play(schedule, InMemoryQueue.deliver)
+    used = play(schedule, InMemoryQueue.deliver, handler_used_before=True)
+    assert (used.finished, used.dead, used.left) == (fresh.finished, fresh.dead, fresh.left)
+
+
+def without(module, name, replacement):
+    return lambda monkeypatch: monkeypatch.setattr(module, name, replacement)
+
+
+original_delay_for = queue_rules.delay_for
+
+
+def never_released(record, outcome, *rest):
+    return None if outcome.status == "unstarted" else original_delay_for(record, outcome, *rest)
+
+
+def ignoring_fault(record, outcome, lane, limit):
+    return record is lane[0] and record.receive_count >= limit
+
+
+RULES = {
+    "copy on the last receive": without(queue_rules, "deserves_a_copy", lambda *_: False),
+    "the runtime moves a FIFO head": without(
+        queue_rules, "is_exhausted_fifo_head", lambda *_: False
+    ),
+    "only for its own fault": without(queue_rules, "is_exhausted_fifo_head", ignoring_fault),
+}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_promise_4_breaks_without_this_rule(rule, monkeypatch):
+    RULES[rule](monkeypatch)
+
+    @settings(max_examples=2000, phases=[Phase.generate], report_multiple_bugs=False)
+    @given(schedules())
+    def promise_4(schedule):
+        schedule.call_failure_rate = 0
+        assert healthy_dead_letters(schedule, play(schedule)) == [], "promise 4"
+
+    with pytest.raises(AssertionError, match="promise 4"):
+        promise_4()
+
+
+# The other rules are the first line of defence. The copy hides their loss, so it goes too.
+@pytest.mark.parametrize(
+    ("remove", "schedule"),
+    [
+        pytest.param(
+            without(sqs, "most_received_first", lambda lanes: lanes),
+            Schedule([("slow", "a")] * 20 + [("very slow", "a")] * 4, seed=1),
+            id="most received first",
+        ),
+        pytest.param(
+            without(queue_rules, "delay_for", never_released),
+            Schedule([("hang", "a"), ("ok", "a"), ("ok", "a")]),
+            id="release the unstarted",
+        ),
+    ],
+)
+def test_more_healthy_messages_are_dead_lettered_without_this_rule(remove, schedule, monkeypatch):
+    monkeypatch.setattr(queue_rules, "deserves_a_copy", lambda *_: False)
+    with_it = healthy_dead_letters(schedule, play(schedule))
+    remove(monkeypatch)
+    assert len(healthy_dead_letters(schedule, play(schedule))) > len(with_it)

@@ -1,0 +1,56 @@
+import pytest
+
+from lambda_runtime.testing import InMemoryQueue, pass_time
+from tests.support import bodies
+
+
+def first(event):
+    return event["Records"][0]["messageId"]
+
+
+@pytest.mark.parametrize(
+    ("respond", "left"),
+    [
+        (lambda event: None, []),
+        (lambda event: {"batchItemFailures": None}, []),
+        (lambda event: {"wrongKey": [{"itemIdentifier": first(event)}]}, []),
+        (lambda event: {"batchItemFailures": [{"itemIdentifier": first(event)}]}, ["a"]),
+        (lambda event: {"batchItemFailures": [{"itemIdentifier": ""}]}, ["a", "b"]),
+        (lambda event: {"batchItemFailures": [{"itemIdentifier": None}]}, ["a", "b"]),
+        (lambda event: {"batchItemFailures": [{"itemIdentifier": "unknown"}]}, ["a", "b"]),
+        (lambda event: {"batchItemFailures": [{"id": first(event)}]}, ["a", "b"]),
+        (lambda event: object(), ["a", "b"]),
+        (lambda event: 1 / 0, ["a", "b"]),
+    ],
+)
+def test_lambdas_response_rules(respond, left):
+    queue = InMemoryQueue(lambda event, context: respond(event))
+    queue.send("a", "b")
+    queue.deliver()
+    assert bodies(queue.messages) == left
+
+
+def test_a_response_after_the_timeout_does_not_count():
+    queue = InMemoryQueue(lambda event, context: context.clock.skip(31))
+    queue.send("a")
+    queue.deliver()
+    assert bodies(queue.messages) == ["a"]
+
+
+def test_a_hidden_message_blocks_its_fifo_group_and_no_other():
+    seen = []
+
+    def process(record):
+        seen.append(record.body)
+        assert seen != ["a1"]
+
+    queue = InMemoryQueue(process, fifo=True, batch_size=1)
+    queue.send("a1", "a2", group="a")
+    queue.send("b1", group="b")
+    queue.drain()
+    assert seen == ["a1", "b1", "a1", "a2"]
+
+
+def test_pass_time_says_where_it_works():
+    with pytest.raises(RuntimeError, match="only in a handler"):
+        pass_time(1)
