@@ -1,0 +1,26 @@
+"""A shop whose orders are handled from a queue. `cdk deploy` it, or run `make demo`."""
+
+from pathlib import Path
+
+from aws_cdk import App, CfnOutput, Duration, Stack
+
+from constructs_lib import BatchQueueFunction
+
+app = App()
+shop = Stack(app, "Shop")
+
+orders = BatchQueueFunction(
+    shop,
+    "Orders",
+    entry=Path(__file__).parent / "functions/orders",
+    handler="orders.process",
+    # Lower than the defaults, so that a bad order reaches the dead-letter queue within a minute.
+    timeout=Duration.seconds(3),
+    max_receive_count=3,
+)
+
+CfnOutput(shop, "QueueUrl", value=orders.queue.queue_url)
+CfnOutput(shop, "DeadLetterQueueUrl", value=orders.dead_letter_queue.queue_url)
+CfnOutput(shop, "LogGroup", value=orders.log_group.log_group_name)
+
+app.synth()

@@ -1,0 +1,118 @@
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from aws_cdk import Duration, RemovalPolicy, Stack
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_logs as logs
+from constructs import Construct
+
+from lambda_runtime import _settings
+
+from .._bundling import BundlingError
+from .._bundling.assets import RuntimeLayer, entry_code
+from .._nag import acknowledge
+from .._problems import Problems
+from .options import DEFAULT_MEMORY, DEFAULT_TIMEOUT, FunctionOptions
+
+_NETWORK_INTERFACE_ACTIONS = [
+    *("ec2:AssignPrivateIpAddresses", "ec2:UnassignPrivateIpAddresses"),
+    *("ec2:CreateNetworkInterface", "ec2:DeleteNetworkInterface"),
+    *("ec2:DescribeNetworkInterfaces", "ec2:DescribeSubnets"),
+]
+
+
+@dataclass(frozen=True)
+class Built:
+    function: lambda_.Function
+    target: lambda_.IFunction  # What to invoke: the function, or its alias.
+    log_group: logs.ILogGroup
+
+
+def code_for(scope: Construct, options: FunctionOptions, problems: Problems) -> lambda_.Code:
+    """The last check, since bundling takes time. Raises every mistake found so far."""
+    problems.raise_errors()
+    code = options.code
+    try:
+        if options.folder:
+            code = entry_code(Stack.of(scope), options.folder, options.target)
+    except BundlingError as error:
+        problems.error(f"entry ({options.entry}): {error}")
+    problems.raise_errors()
+    assert code
+    return code
+
+
+def build_function(
+    scope: Construct,
+    options: FunctionOptions,
+    code: lambda_.Code,
+    *,
+    settings: Mapping[str, str],
+    removal_policy: RemovalPolicy | None,
+    entry_point: str = "lambda_runtime.entry_point.handler",
+) -> Built:
+    others = {name: value for name, value in options.others.items() if value is not None}
+    log_group = others.pop("log_group", None) or logs.LogGroup(
+        scope,
+        "Logs",
+        retention=others.pop("log_retention", logs.RetentionDays.ONE_MONTH),
+        # Kept with the dead letters, since it holds their errors.
+        removal_policy=others.pop("log_removal_policy", removal_policy or RemovalPolicy.RETAIN),
+    )
+    role = others.pop("role", None) or _own_role(scope, others)
+    if "log_format" not in others:
+        others.setdefault("logging_format", lambda_.LoggingFormat.JSON)
+    layer = RuntimeLayer.of(Stack.of(scope))
+    handler = {_settings.HANDLER: options.handler} if options.handler else {}
+    function = lambda_.Function(
+        scope,
+        "Function",
+        code=code,
+        handler=entry_point,
+        runtime=options.python,
+        architecture=options.architecture,
+        timeout=options.timeout or Duration.seconds(DEFAULT_TIMEOUT),
+        memory_size=options.memory_size or DEFAULT_MEMORY,
+        environment={**options.environment, **handler, **settings},
+        layers=[*others.pop("layers", ()), layer],
+        log_group=log_group,
+        role=role,
+        **others,
+    )
+    log_group.grant_write(function)
+    if "vpc" in others:
+        statement = iam.PolicyStatement(actions=_NETWORK_INTERFACE_ACTIONS, resources=["*"])
+        function.add_to_role_policy(statement)
+    acknowledge(
+        function,
+        "Batches are delivered synchronously, so these settings would never be used.",
+        "Serverless-LambdaDLQ",
+        "Serverless-LambdaAsyncFailureDestination",
+    )
+    if "tracing" not in others:
+        acknowledge(function, "X-Ray is billed; `tracing` turns it on.", "Serverless-LambdaTracing")
+    if options.provisioned_concurrency is None and "snap_start" not in others:
+        return Built(function, function, log_group)
+    # Both work only on a published version, which must be renewed when the runtime changes.
+    function.invalidate_version_based_on(layer.digest)
+    alias = function.add_alias(
+        "live", provisioned_concurrent_executions=options.provisioned_concurrency
+    )
+    return Built(function, alias, log_group)
+
+
+def _own_role(scope: Construct, others: Mapping[str, Any]) -> iam.Role:
+    """`Function`'s default role could write to every log group in the account."""
+    role = iam.Role(scope, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
+    if "vpc" in others or "tracing" in others:
+        acknowledge(
+            role,
+            "Lambda's network-interface and X-Ray actions take no resource.",
+            "AwsSolutions-IAM5[Resource::*]",
+            "Serverless-LambdaStarPermissions",
+        )
+    return role

@@ -1,0 +1,15 @@
+from __future__ import annotations
+
+from aws_cdk import Stack
+from constructs import Construct
+
+from ._problems import literal
+
+
+def qualified_name(scope: Construct) -> str:
+    """`StackName/ConstructId`: unique within an account and Region, and stable across deploys."""
+    stack = Stack.of(scope)
+    while stack.nested_stack_parent:
+        stack = stack.nested_stack_parent
+    path = stack.node.path
+    return (literal(stack.stack_name) or path) + scope.node.path.removeprefix(path)

@@ -1,0 +1,80 @@
+"""Collects a construct's mistakes, so that they are reported together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from aws_cdk import Annotations, Duration, Token
+from constructs import Construct
+
+
+class ConfigurationError(ValueError):
+    """A construct's options cannot work. The text has one line for each mistake."""
+
+
+class Problems:
+    def __init__(self, scope: Construct) -> None:
+        self._scope = scope
+        self._errors: list[str] = []
+
+    def error(self, message: str) -> None:
+        if message not in self._errors:
+            self._errors.append(message)
+
+    def warn(self, id: str, message: str) -> None:
+        """Users acknowledge a warning by its id, so an id never changes."""
+        Annotations.of(self._scope).add_warning_v2(f"batch-queue-function:{id}", message)
+
+    def raise_errors(self) -> None:
+        if self._errors:
+            path = self._scope.node.path
+            raise ConfigurationError("\n".join(f"{path}: {error}" for error in self._errors))
+
+    def count(self, name: str, value: object, low: int, high: int | None = None) -> int | None:
+        """Check a whole number. Returns it if it is known now and usable."""
+        if value is None or (isinstance(value, float) and Token.is_unresolved(value)):
+            return None
+        if isinstance(value, bool) or not isinstance(value, int | float) or value % 1:
+            self.error(f"{name} ({value!r}) must be a whole number.")
+        elif value < low or (high is not None and value > high):
+            allowed = f"{low:,} or more" if high is None else f"between {low:,} and {high:,}"
+            self.error(f"{name} ({value:,}) must be {allowed}.")
+        else:
+            return int(value)
+        return None
+
+    def seconds(self, name: str, value: object, low: int, high: int) -> int | None:
+        """Check a duration. Returns its seconds if it is known now and usable."""
+        if value is None:
+            return None
+        if not isinstance(value, Duration):
+            self.error(f"{name} ({value!r}) must be a Duration, such as Duration.seconds(30).")
+            return None
+        if value.is_unresolved():
+            return None
+        seconds = value.to_seconds(integral=False)
+        if seconds % 1 or not low <= seconds <= high:
+            self.error(
+                f"{name} ({seconds:,} s) must be whole seconds between {low:,} s and {high:,} s."
+            )
+            return None
+        return int(seconds)
+
+    def refuse(self, options: Mapping[str, object], why: str) -> None:
+        """Report each of these options that is set, since it cannot take effect."""
+        for name, value in options.items():
+            if value is not None:
+                self.error(f"{name} ({describe(value)}) cannot take effect: {why}")
+
+
+def describe(value: object) -> str:
+    if isinstance(value, Duration):
+        return value.to_human_string()
+    if isinstance(value, Construct):
+        return value.node.path
+    return repr(value) if isinstance(value, str | int | float) else type(value).__name__
+
+
+def literal(text: str) -> str | None:
+    """The text, unless it is only known at deploy time."""
+    return None if "${Token[" in text else text

@@ -1,0 +1,1 @@
+"""A source queue and its dead-letter queue, new or existing."""

@@ -1,0 +1,128 @@
+from __future__ import annotations
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from aws_cdk import Duration, RemovalPolicy, Stack, Token
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kms as kms
+from aws_cdk import aws_sqs as sqs
+from constructs import Construct
+
+from lambda_runtime import _settings
+
+from .._grants import CONSUME, SEND, grant_key
+from .._nag import acknowledge
+from .._names import qualified_name
+from .existing import definition_of
+from .options import DEFAULT_RETENTION, LONGEST_RETENTION, QueueOptions, QueuePlan
+
+
+@dataclass(frozen=True)
+class Queues:
+    queue: sqs.IQueue
+    dead_letter_queue: sqs.IQueue
+    plan: QueuePlan
+    key: kms.IKey | None
+    dead_letter_key: kms.IKey | None
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {
+            _settings.DEAD_LETTER_QUEUE: self.dead_letter_queue.queue_arn,
+            _settings.MAX_RECEIVE_COUNT: _text(self.plan.receive_limit),
+        }
+
+    def grant_consume(self, grantee: iam.IGrantable, *extra_actions: str) -> iam.Grant:
+        # Only a standard queue gets copies of the messages that never had a fair run.
+        copies = not self.plan.fifo
+        self.dead_letter_queue.grant(grantee, *SEND)
+        grant_key(self.key, grantee, write=copies)
+        grant_key(self.dead_letter_key, grantee, write=True)
+        return self.queue.grant(grantee, *CONSUME, *(SEND if copies else ()), *extra_actions)
+
+
+def build_queues(scope: Construct, options: QueueOptions, plan: QueuePlan) -> Queues:
+    queue, dead_letters = options.queue, plan.dead_letter_queue
+    key = (queue.encryption_master_key if queue else None) or options.encryption_key
+    if queue is None:
+        # The two queues' policies name each other. A fixed name breaks that cycle.
+        name = options.queue_name or _default_name(scope, plan.fifo)
+        arn = Stack.of(scope).format_arn(service="sqs", resource=name)
+        source = sqs.Queue.from_queue_attributes(scope, "Source", queue_arn=arn, fifo=plan.fifo)
+        dead_letters = dead_letters or _dead_letter_queue(scope, options, plan, key, source)
+        queue = _queue(scope, options, plan, name, dead_letters)
+    elif plan.needs_redrive_policy:
+        # Beside its source, or a source in another stack would depend on this one.
+        assert isinstance(queue, sqs.Queue)
+        dead_letters = dead_letters or _dead_letter_queue(queue, options, plan, key, None)
+    assert dead_letters
+    if plan.needs_redrive_policy and (definition := definition_of(queue)):
+        definition.redrive_policy = {
+            "deadLetterTargetArn": dead_letters.queue_arn,
+            "maxReceiveCount": plan.redrive_count,
+        }
+        if plan.fifo:
+            definition.tags.set_tag(_settings.MAX_RECEIVE_COUNT_TAG, _text(plan.receive_limit))
+    imported = definition_of(dead_letters) is None
+    dead_letter_key = dead_letters.encryption_master_key or (key if imported else None)
+    return Queues(queue, dead_letters, plan, key, dead_letter_key)
+
+
+def _queue(
+    scope: Construct, options: QueueOptions, plan: QueuePlan, name: str, dead_letters: sqs.IQueue
+) -> sqs.Queue:
+    return sqs.Queue(
+        scope,
+        "Queue",
+        queue_name=name,
+        fifo=plan.fifo or None,
+        visibility_timeout=plan.visibility_timeout,
+        retention_period=options.retention_period or Duration.seconds(DEFAULT_RETENTION),
+        dead_letter_queue=sqs.DeadLetterQueue(
+            queue=dead_letters, max_receive_count=plan.redrive_count
+        ),
+        encryption=_encryption(options.encryption_key),
+        encryption_master_key=options.encryption_key,
+        enforce_ssl=True,
+        removal_policy=options.removal_policy,
+    )
+
+
+def _dead_letter_queue(
+    scope: Construct,
+    options: QueueOptions,
+    plan: QueuePlan,
+    key: kms.IKey | None,
+    source: sqs.IQueue | None,
+) -> sqs.Queue:
+    queue = sqs.Queue(
+        scope,
+        "DeadLetterQueue",
+        fifo=plan.fifo or None,
+        retention_period=Duration.seconds(LONGEST_RETENTION),
+        redrive_allow_policy=sqs.RedriveAllowPolicy(source_queues=[source]) if source else None,
+        encryption=_encryption(key),
+        encryption_master_key=key,
+        enforce_ssl=True,
+        removal_policy=options.removal_policy or RemovalPolicy.RETAIN,
+    )
+    acknowledge(queue, "This is the dead-letter queue.", "Serverless-SQSRedrivePolicy")
+    return queue
+
+
+def _encryption(key: kms.IKey | None) -> sqs.QueueEncryption:
+    return sqs.QueueEncryption.KMS if key else sqs.QueueEncryption.SQS_MANAGED
+
+
+def _default_name(scope: Construct, fifo: bool) -> str:
+    """A stored format: a different name would replace the queue, and lose its messages."""
+    path = qualified_name(scope)
+    digest = hashlib.sha256(path.encode()).hexdigest()[:8]
+    readable = re.sub(r"[^A-Za-z0-9_-]", "", path.replace("/", "-"))[-66:]
+    return f"{readable}-{digest}{'.fifo' if fifo else ''}"
+
+
+def _text(count: float) -> str:
+    return str(count) if isinstance(count, int) else Token.as_string(count)

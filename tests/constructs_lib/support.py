@@ -1,0 +1,73 @@
+import json
+
+import pytest
+from aws_cdk import Stack
+from aws_cdk.assertions import Annotations, Match, Template
+from cfnlint.api import lint
+
+from constructs_lib import BatchQueueFunction, ConfigurationError
+from tools.emulator import ROOT
+
+ORDERS = {"entry": ROOT / "functions/orders", "handler": "orders.process"}
+
+
+def orders(stack, id="Orders", construct=BatchQueueFunction, **options):
+    return construct(stack, id, **(ORDERS | options))
+
+
+def mistakes(stack, **options):
+    with pytest.raises(ConfigurationError) as raised:
+        orders(stack, **options)
+    return str(raised.value)
+
+
+def template(stack):
+    """The stack's template, which must satisfy cfn-lint."""
+    document = Template.from_stack(stack).to_json()
+    findings = [f"{m.rule.id} {m.message}" for m in lint(json.dumps(document))]
+    # W3005: the CDK itself makes a function depend on a role that it already refers to.
+    assert [finding for finding in findings if not finding.startswith("W3005")] == []
+    return document
+
+
+def resources(document, kind):
+    return {
+        id: resource.get("Properties", {})
+        for id, resource in document["Resources"].items()
+        if resource["Type"] == f"AWS::{kind}"
+    }
+
+
+def only(document, kind):
+    [properties] = resources(document, kind).values()
+    return properties
+
+
+def properties_of(document, construct):
+    logical_id = Stack.of(construct).get_logical_id(construct.node.default_child)
+    return document["Resources"][logical_id]["Properties"]
+
+
+def variables(document, consumer):
+    return properties_of(document, consumer.function)["Environment"]["Variables"]
+
+
+def allowed(document):
+    """The actions that the template's IAM policies allow, by resource."""
+    actions = {}
+    for policy in resources(document, "IAM::Policy").values():
+        for statement in policy["PolicyDocument"]["Statement"]:
+            for resource in as_list(statement["Resource"]):
+                key = resource["Fn::GetAtt"][0][:-8] if "Fn::GetAtt" in resource else str(resource)
+                actions.setdefault(key, set()).update(as_list(statement["Action"]))
+    return actions
+
+
+def as_list(value):
+    return value if isinstance(value, list) else [value]
+
+
+def warnings(stack):
+    found = Annotations.from_stack(stack).find_warning("*", Match.any_value())
+    texts = [str(warning.entry.data) for warning in found]
+    return " ".join(text for text in texts if "batch-queue-function" in text)

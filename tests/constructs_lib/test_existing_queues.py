@@ -1,0 +1,131 @@
+import pytest
+from aws_cdk import App, CfnParameter, Duration, Environment, Stack
+from aws_cdk import aws_kms as kms
+from aws_cdk import aws_sqs as sqs
+
+from .support import allowed, mistakes, only, orders, properties_of, template, variables, warnings
+
+ARN = "arn:aws:sqs:us-east-1:123456789012:orders"
+STATED = {
+    "visibility_timeout": Duration.minutes(3),
+    "dead_letter_queue": f"{ARN}-dead",
+    "max_receive_count": 7,
+}
+
+
+def existing(scope, receives=7, fifo=None, **options):
+    dead = sqs.Queue(scope, "Dead", fifo=fifo, retention_period=Duration.days(14))
+    redrive = sqs.DeadLetterQueue(queue=dead, max_receive_count=receives)
+    options.setdefault("visibility_timeout", Duration.minutes(3))
+    return sqs.Queue(scope, "Existing", fifo=fifo, dead_letter_queue=redrive, **options)
+
+
+@pytest.mark.parametrize("cross_stack", [False, True])
+def test_settings_are_read_from_a_queue_of_this_app(stack, cross_stack):
+    home = Stack(stack.node.root, "Queues") if cross_stack else stack
+    queue = existing(home, encryption_master_key=kms.Key(home, "Key"))
+    consumer = orders(stack, queue=queue)
+    document = template(stack)
+    assert consumer.dead_letter_queue is queue.dead_letter_queue.queue
+    assert variables(document, consumer)["BATCHQ_MAX_RECEIVE_COUNT"] == "7"
+    assert {"kms:Decrypt", "kms:GenerateDataKey"} in allowed(document).values()
+    assert warnings(stack) == ""
+
+
+@pytest.mark.parametrize("cross_stack", [False, True])
+def test_a_queue_without_a_dead_letter_queue_gets_one(stack, cross_stack):
+    home = Stack(stack.node.root, "Queues") if cross_stack else stack
+    queue = sqs.Queue(home, "Existing", visibility_timeout=Duration.minutes(3))
+    consumer = orders(stack, queue=queue, max_receive_count=4)
+    assert Stack.of(consumer.dead_letter_queue) is home
+    assert properties_of(template(home), queue)["RedrivePolicy"]["maxReceiveCount"] == 4
+
+
+def test_the_queues_visibility_timeout_is_checked(stack):
+    queue = existing(stack, visibility_timeout=Duration.seconds(20))
+    assert "Raise it on the queue to 180 s" in mistakes(stack, queue=queue)
+
+
+@pytest.mark.parametrize(
+    ("count", "limit", "warned"), [(5, 5, True), (25, 5, False), (90, 70, False)]
+)
+def test_a_fifo_queues_limit_leaves_room_for_followers(stack, count, limit, warned):
+    consumer = orders(stack, queue=existing(stack, count, fifo=True))
+    assert variables(template(stack), consumer)["BATCHQ_MAX_RECEIVE_COUNT"] == str(limit)
+    assert ("fifo-redrive-too-low" in warnings(stack)) == warned
+
+
+def test_options_that_cannot_take_effect_are_refused(stack):
+    options = STATED | {"fifo": True, "queue_name": "q", "retention_period": Duration.days(1)}
+    text = mistakes(stack, queue=existing(stack), **options)
+    assert all(f": {name} (" in text for name in options)
+
+
+def test_an_imported_queues_settings_are_asked_for(stack):
+    text = mistakes(stack, queue=sqs.Queue.from_queue_arn(stack, "Imported", ARN))
+    assert all(f"{name} is needed" in text for name in STATED)
+
+
+@pytest.mark.parametrize(
+    ("address", "arn"),
+    [
+        (ARN, ARN),
+        ("https://sqs.us-east-1.amazonaws.com/123456789012/orders", ARN),
+        ("https://us-east-1.queue.amazonaws.com/123456789012/orders/", ARN),
+        (
+            "https://sqs.cn-north-1.amazonaws.com.cn/123456789012/orders",
+            "arn:aws-cn:sqs:cn-north-1:123456789012:orders",
+        ),
+        (
+            "https://sqs.us-gov-west-1.amazonaws.com/123456789012/orders",
+            "arn:aws-us-gov:sqs:us-gov-west-1:123456789012:orders",
+        ),
+        (
+            "https://sqs.eusc-de-east-1.amazonaws.eu/123456789012/orders",
+            "arn:aws-eusc:sqs:eusc-de-east-1:123456789012:orders",
+        ),
+    ],
+)
+def test_the_arn_is_derived_in_any_partition(stack, address, arn):
+    dead = arn + "-dead"
+    assert (
+        orders(stack, queue=address, **STATED | {"dead_letter_queue": dead}).queue.queue_arn == arn
+    )
+
+
+def evaluate(node, references):
+    match node:
+        case {"Ref": name}:
+            return references[name]
+        case {"Fn::Join": [separator, parts]}:
+            return separator.join(evaluate(parts, references))
+        case {"Fn::Split": [separator, text]}:
+            return evaluate(text, references).split(separator)
+        case {"Fn::Select": [index, parts]}:
+            return evaluate(parts, references)[index]
+        case list():
+            return [evaluate(item, references) for item in node]
+    return node
+
+
+def test_a_parameter_may_hold_a_url_or_an_arn(stack):
+    orders(stack, queue=CfnParameter(stack, "Queue").value_as_string, **STATED)
+    expression = only(template(stack), "Lambda::EventSourceMapping")["EventSourceArn"]
+    arn = "arn:aws-cn:sqs:cn-north-1:123456789012:orders"
+    for value in (arn, "https://sqs.cn-north-1.amazonaws.com.cn/123456789012/orders"):
+        assert evaluate(expression, {"Queue": value, "AWS::Partition": "aws-cn"}) == arn
+
+
+def test_queues_that_cannot_work_together():
+    stack = Stack(App(), "Shop", env=Environment(account="123456789012", region="eu-west-1"))
+    dead = "arn:aws:sqs:us-east-1:999999999999:dead.fifo"
+    text = mistakes(stack, queue=ARN, **STATED | {"dead_letter_queue": dead})
+    assert "queue is in the region us-east-1, and the function in eu-west-1" in text
+    assert "dead_letter_queue is in the account 999999999999" in text
+    assert "must be a standard queue" in text
+    assert "must be a queue, its ARN" in mistakes(stack, id="Other", queue="orders")
+
+
+def test_a_dead_letter_queue_that_forgets_too_soon_is_a_warning(stack):
+    orders(stack, dead_letter_queue=sqs.Queue(stack, "Dead"))
+    assert "dead-letters-expire-early" in warnings(stack)
