@@ -1,0 +1,26 @@
+"""One `BatchQueueFunction` for each fault."""
+
+from pathlib import Path
+
+from aws_cdk import App, CfnOutput, Duration, Stack
+
+from benchmarks.faults import FAULTS, RECEIVES, TIMEOUT, VISIBILITY
+from constructs_lib import BatchQueueFunction
+
+app = App()
+stack = Stack(app, "Faults")
+for name, fault in FAULTS.items():
+    consumer = BatchQueueFunction(
+        stack,
+        name,
+        entry=Path(__file__).parent / "function",
+        handler="faults.process",
+        fifo=fault.fifo,
+        timeout=Duration.seconds(TIMEOUT),
+        visibility_timeout=Duration.seconds(VISIBILITY),
+        max_receive_count=RECEIVES,
+    )
+    CfnOutput(stack, f"Ours{name}Queue", value=consumer.queue.queue_url)
+    CfnOutput(stack, f"Ours{name}Dead", value=consumer.dead_letter_queue.queue_url)
+    CfnOutput(stack, f"Ours{name}Logs", value=consumer.log_group.log_group_name)
+app.synth()

@@ -1,0 +1,17 @@
+import json
+import time
+from collections.abc import Callable
+
+from lambda_runtime import Record
+
+
+def handle(body: str, sleep: Callable[[float], None] = time.sleep) -> None:
+    message = json.loads(body)
+    sleep(message["seconds"])
+    if message["raises"]:
+        raise ValueError("poison")
+    print(f"finished {message['number']}", flush=True)
+
+
+def process(record: Record) -> None:
+    handle(record.body)
