@@ -15,6 +15,12 @@ from ._settings import Settings
 
 if TYPE_CHECKING:
     from ._aws.sqs import Queue
+    from ._failures.store import FailureStore
+    from ._idempotency.table import ClaimStore
+    from ._settle.settlement import Settlement
+
+
+_LONGEST_INVOCATION = 1800
 
 
 def inside_lambda() -> bool:
@@ -49,17 +55,43 @@ class Host:
         millis = remaining() if remaining else None
         return millis / 1000 if isinstance(millis, int | float) else FOREVER
 
+    @property
+    def started_late(self) -> bool:
+        """Whether a batch that starts now has too little time for a fair run."""
+        return False
+
+    def time(self) -> float:
+        """Seconds since the epoch, for what other processes will read."""
+        return time.time()
+
+    def lease_seconds(self) -> float:
+        """How long a claim lasts: until this process is surely dead, and not until a redelivery."""
+        return min(self.seconds_left(), _LONGEST_INVOCATION)
+
+    def watch(self, settlement: Settlement) -> None:
+        """Called as a batch begins, for hosts that need more than the response."""
+
     def queue(self, address: str) -> Queue:
         from ._aws.sqs import SqsQueue
 
         return SqsQueue(address)
 
-    def warm_up(self, queue_arn: str) -> None:
-        """Build the SQS client in the background: it can take longer than the whole reserve."""
+    def failure_store(self) -> FailureStore:
+        from ._failures.store import FailureStore
+
+        return FailureStore.open()
+
+    def claim_store(self) -> ClaimStore:
+        from ._idempotency.table import ClaimTable
+
+        return ClaimTable(self.settings.idempotency_table or "")
+
+    def warm_up(self, source_arn: str) -> None:
+        """Build the client for settling in the background: that can outlast the reserve."""
 
         def build() -> None:
             with suppress(Exception):  # The call that needs the client reports the error.
-                self.queue(queue_arn)
+                self.queue(source_arn) if ":sqs:" in source_arn else self.failure_store()
 
         threading.Thread(target=build, daemon=True).start()
 

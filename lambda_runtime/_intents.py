@@ -14,6 +14,8 @@ class Retry(Exception):
     A stream has no delay: it is replayed from this record at Lambda's own pace.
     """
 
+    _blameless = False
+
     def __init__(self, delay: float | timedelta = 10, *, rest_of_batch: bool = False) -> None:
         self.delay = seconds("delay", delay)
         self.rest_of_batch = rest_of_batch

@@ -62,6 +62,7 @@ class BatchLog:
     """The entries of one invocation."""
 
     def __init__(self, request_id: str | None) -> None:
+        logger.disabled = False  # By default, `dictConfig` disables every logger it does not name.
         self._request_id = request_id
         self._formatted: tuple[BaseException | None, str] = (None, "")
 

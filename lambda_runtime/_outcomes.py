@@ -53,7 +53,8 @@ def outcome_of(error: BaseException, *, fair_run: bool, abandoned: bool = False)
             status = "timed_out"
         case _:
             status = "failed"
-    return Outcome(status, error, _own_fault=fair_run, _abandoned=abandoned)
+    own_fault = fair_run and not (isinstance(error, Retry) and error._blameless)
+    return Outcome(status, error, _own_fault=own_fault, _abandoned=abandoned)
 
 
 def text_of(error: BaseException | None, limit: int = 1000) -> str:

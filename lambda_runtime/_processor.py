@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import logging
+import os
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from datetime import timedelta
 from functools import update_wrapper
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any
 
 from . import _sources
 from ._backoff import Backoff
-from ._host import Host
+from ._host import Host, inside_lambda
 from ._record import Record
 from ._run.handlers import check_takes_one_argument
 from ._run.options import Middleware, Options
 from ._run.pipeline import Pipeline, batch_failure
 from ._run.state import Run
+from ._settings import Settings
 from ._settle.queue import QueueSettlement
 from ._settle.settlement import BatchResponse, Settlement
+from ._settle.summary import summarise
+from ._sources.delivery import lanes_by_group
 
 RecordHandler = Callable[[Record], object]
 
@@ -35,6 +38,8 @@ class BatchProcessor:
         record_middleware: Functions from a `Record` to a context manager around its handling.
         batch_middleware: Functions from a `Batch` to a context manager around all its records.
             If one raises on exit, nothing is acknowledged.
+        idempotency_key: What makes two records the same, where the construct is `idempotent`.
+            Without it, their id.
     """
 
     def __init__(
@@ -47,6 +52,7 @@ class BatchProcessor:
         all_or_nothing: bool = False,
         record_middleware: Iterable[Middleware] = (),
         batch_middleware: Iterable[Middleware] = (),
+        idempotency_key: Callable[[Record], object] | None = None,
     ) -> None:
         check_takes_one_argument(function)
         update_wrapper(self, function, updated=())
@@ -57,53 +63,51 @@ class BatchProcessor:
             all_or_nothing=all_or_nothing,
             record_middleware=record_middleware,
             batch_middleware=batch_middleware,
+            idempotency_key=idempotency_key,
         )
-        self._pipeline = Pipeline(function, self._options)
+        if inside_lambda():  # Elsewhere, a test may be importing the handler.
+            self._options.check_resources(Settings(os.environ))
+        self._pipeline = self._build_pipeline(function)
+
+    def _build_pipeline(self, function: Callable[[Any], object]) -> Pipeline:
+        return Pipeline(function, self._options)
 
     def __call__(self, event: object, context: object = None) -> BatchResponse:
         host = Host.of(context)
-        run = Run(_sources.read(event), self._options, host)
-        settlement = QueueSettlement(run)
+        run = Run(_sources.read(event, host.settings.payload_bucket), self._options, host)
+        settlement = _settlement(run)
+        host.watch(settlement)
+        _prepare_idempotency(run)
         # In a context of its own, so that no variable set during the batch outlives it.
         copy_context().run(self._pipeline.execute, run)
         settlement.settle()
         if self._options.all_or_nothing and settlement.returning():
             run.voided = True
-        _summarise(settlement)
+        summarise(settlement)
         settlement.stop_abandoned_code()
         if self._options.all_or_nothing and run.voided:
             raise batch_failure(run)
         return settlement.response()
 
 
-def _summarise(settlement: Settlement) -> None:
-    run = settlement.run
-    run.log.write(
-        logging.INFO,
-        "batch_finished",
-        records=len(run.delivery.records),
-        **settlement.counts(),
-        durationMs=round((run.clock() - run.deadline.start) * 1000),
-    )
+def _settlement(run: Run) -> Settlement:
+    if run.delivery.kind != "stream":
+        return QueueSettlement(run)
+    from ._settle.stream import StreamSettlement
+
+    return StreamSettlement(run)
 
 
-class HandlerOptions(TypedDict, total=False):
-    parallelism: int
-    record_timeout: float | timedelta | None
-    backoff: Backoff | None
-    all_or_nothing: bool
-    record_middleware: Iterable[Middleware]
-    batch_middleware: Iterable[Middleware]
+def _prepare_idempotency(run: Run) -> None:
+    run.options.check_resources(run.host.settings)
+    if run.host.settings.idempotency_table:
+        from ._idempotency.claims import Claims
 
-
-@overload
-def batch_handler(function: RecordHandler, /) -> BatchProcessor: ...
-@overload
-def batch_handler(
-    **options: Unpack[HandlerOptions],
-) -> Callable[[RecordHandler], BatchProcessor]: ...
-def batch_handler(function: RecordHandler | None = None, /, **options: Any) -> Any:
-    """`BatchProcessor` as a decorator, with or without options."""
-    if function is None:
-        return lambda function: BatchProcessor(function, **options)
-    return BatchProcessor(function, **options)
+        run.claims = Claims(run)
+    if run.delivery.kind == "stream" and run.options.parallelism > 1:
+        if not run.claims:
+            raise ValueError(
+                "On a stream, parallelism needs idempotent=True on the construct: a replay "
+                "includes the records of other keys that had already succeeded."
+            )
+        run.delivery.lanes = lanes_by_group(run.delivery.records)

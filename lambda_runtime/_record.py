@@ -6,9 +6,12 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from ._intents import InvalidPayload
+
+if TYPE_CHECKING:
+    from ._payloads.s3_events import S3Object
 
 T = TypeVar("T")
 
@@ -19,6 +22,7 @@ class Surroundings(Protocol):
     """What a record needs from the batch that is running it."""
 
     resources: dict[object, object]
+    unawaited: dict[Record, TypeError]
 
     def seconds_left(self, record: Record) -> float: ...
 
@@ -75,6 +79,63 @@ class Record:
         # Raised out here so that the decoder's error, which holds the body, is not attached.
         raise InvalidPayload(f"The body is not valid JSON: {problem}")
 
+    def parse(self, model: type[T]) -> T:
+        """The body, or a DynamoDB record's new image, validated by pydantic.
+
+        `model` is a pydantic model, a dataclass or a TypedDict. Raises `InvalidPayload`.
+        """
+        from ._payloads.models import validate
+
+        return cast("T", validate(model, self._to_validate()))
+
+    def _to_validate(self) -> str | dict[str, Any]:
+        return self.body.removeprefix("\ufeff")
+
+    def unwrap(self) -> Record:
+        """This record without its SNS and EventBridge envelopes; itself if it has none."""
+        from ._payloads.envelopes import unwrap
+
+        return unwrap(self)
+
+    @property
+    def envelopes(self) -> tuple[Mapping[str, Any], ...]:
+        """What `unwrap` took off to make this record, outermost first."""
+        return ()
+
+    @property
+    def envelope(self) -> Mapping[str, Any] | None:
+        """The innermost of `envelopes`."""
+        return self.envelopes[-1] if self.envelopes else None
+
+    def s3_objects(self) -> list[S3Object]:
+        """The objects in an S3 notification. Raises `InvalidPayload` for any other body."""
+        from ._payloads.s3_events import s3_objects
+
+        return s3_objects(self)
+
+    @property
+    def event_name(self) -> str:
+        """DynamoDB only: "INSERT", "MODIFY" or "REMOVE"."""
+        raise _not_a_change("event_name")
+
+    @property
+    def keys(self) -> dict[str, Any]:
+        """DynamoDB only. As in the images, whole numbers are `int` and others `Decimal`."""
+        raise _not_a_change("keys")
+
+    @property
+    def old_image(self) -> dict[str, Any] | None:
+        raise _not_a_change("old_image")
+
+    @property
+    def new_image(self) -> dict[str, Any] | None:
+        raise _not_a_change("new_image")
+
+    @property
+    def is_ttl_removal(self) -> bool:
+        """Whether DynamoDB itself removed the item, because its time to live ran out."""
+        return False
+
     def remaining_seconds(self) -> float:
         """Time until this record is interrupted; infinite where there is no deadline."""
         return self._run.seconds_left(self) if self._run else float("inf")
@@ -90,6 +151,10 @@ class Record:
 
     def __repr__(self) -> str:
         return f"<Record {self.id}>"
+
+
+def _not_a_change(name: str) -> AttributeError:
+    return AttributeError(f"Only a DynamoDB stream's records have {name}.")
 
 
 current: ContextVar[Record | None] = ContextVar("record", default=None)

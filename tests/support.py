@@ -1,4 +1,5 @@
 import asyncio
+import json
 import time
 import uuid
 
@@ -80,3 +81,10 @@ def take_all(aws, url):
 
 def take_bodies(aws, url):
     return [message["Body"] for message in take_all(aws, url)]
+
+
+def with_dead_letters(aws, fifo=False, receives=5, **attributes):
+    """The URLs of a new queue and of its dead-letter queue."""
+    dead_letters = new_queue(aws, fifo)
+    policy = json.dumps({"deadLetterTargetArn": arn_of(dead_letters), "maxReceiveCount": receives})
+    return new_queue(aws, fifo, RedrivePolicy=policy, **attributes), dead_letters

@@ -36,3 +36,13 @@ def error_code(error: BaseException) -> str:
     """AWS's code for the error, or "" if it did not come from AWS."""
     response = getattr(error, "response", None)
     return str(response.get("Error", {}).get("Code", "")) if isinstance(response, dict) else ""
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether the same call could work later, with nobody changing anything."""
+    from botocore import exceptions
+
+    if isinstance(error, exceptions.ClientError):
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+        return status >= 500 or any(word in error_code(error) for word in ("Throttl", "Limit"))
+    return isinstance(error, exceptions.ConnectionError | exceptions.HTTPClientError)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from .clients import client
-from .sqs_messages import Entry
+from .sqs_messages import Entry, as_lambda_record
 
 Result = str | Exception  # The new message's id after a send, else "".
 
@@ -22,6 +23,14 @@ class EntryFailed(Exception):
         super().__init__(f"{code}: {message}" if message else code)
         self.code = code
         self.sender_fault = sender_fault
+
+
+class Depth(NamedTuple):
+    """SQS's approximate counts."""
+
+    waiting: int
+    in_flight: int
+    delayed: int
 
 
 class Queue(Protocol):
@@ -42,13 +51,15 @@ class SqsQueue:
         self._client = client("sqs", self.region)
         if arn:
             self.url = f"{self._client.meta.endpoint_url}/{arn['account']}/{arn['name']}"
-        elif url:
+        elif url and address.rstrip("/").count("/") >= 4:
             self.url = address.rstrip("/")
         elif re.fullmatch(r"[\w.-]+", address):
             self.url = self._client.get_queue_url(QueueName=address)["QueueUrl"]
         else:
             raise ValueError(f"{address!r} is not the name, URL or ARN of an SQS queue.")
-        self.name = self.url.rpartition("/")[2]
+        account, self.name = self.url.split("/")[-2:]
+        meta = self._client.meta
+        self.arn = f"arn:{meta.partition}:sqs:{meta.region_name}:{account}:{self.name}"
         self.fifo = self.name.endswith(".fifo")
 
     def send(self, entries: Sequence[Entry]) -> Sequence[Result]:
@@ -61,6 +72,35 @@ class SqsQueue:
     def delete(self, receipts: Sequence[str]) -> Sequence[Result]:
         entries = [{"ReceiptHandle": handle} for handle in receipts]
         return self._batch(self._client.delete_message_batch, entries)
+
+    def receive(self, count: int, *, wait: int, visibility: int | None) -> list[dict[str, Any]]:
+        """Up to `count` messages, in the form that a mapping delivers."""
+        reply = client("sqs", self.region, read_timeout=30).receive_message(
+            QueueUrl=self.url,
+            MaxNumberOfMessages=count,
+            WaitTimeSeconds=wait,
+            MessageAttributeNames=["All"],
+            MessageSystemAttributeNames=["All"],
+            **({} if visibility is None else {"VisibilityTimeout": visibility}),
+        )
+        return [as_lambda_record(message, self.arn) for message in reply.get("Messages", ())]
+
+    def attributes(self) -> dict[str, str]:
+        reply = self._client.get_queue_attributes(QueueUrl=self.url, AttributeNames=["All"])
+        return dict(reply["Attributes"])
+
+    def depth(self) -> Depth:
+        attributes = self.attributes()
+        kinds = ("", "NotVisible", "Delayed")
+        return Depth(*(int(attributes[f"ApproximateNumberOfMessages{kind}"]) for kind in kinds))
+
+    def redrive_policy(self) -> tuple[str, int] | None:
+        """The dead-letter queue's ARN and the receive count at which SQS moves a message."""
+        policy = json.loads(self.attributes().get("RedrivePolicy") or "null")
+        return (policy["deadLetterTargetArn"], int(policy["maxReceiveCount"])) if policy else None
+
+    def tags(self) -> dict[str, str]:
+        return dict(self._client.list_queue_tags(QueueUrl=self.url).get("Tags", {}))
 
     def _batch(self, call: Callable[..., Any], entries: Sequence[Entry]) -> Sequence[Result]:
         reply = call(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -19,7 +20,11 @@ Reason = dict[str, Any]
 MAX_BYTES = 1024 * 1024
 MAX_ENTRIES = 10
 MAX_ATTRIBUTES = 10
+MAX_DELAY = 900
 REASON_ATTRIBUTE = "batchq.reason"
+
+_REFUSED_CHARACTER = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
+_ATTRIBUTE_NAME = r"(?ai)(?!aws\.|amazon\.)[\w-]+(\.[\w-]+)*"
 
 
 def size(entry: Entry) -> int:
@@ -131,3 +136,30 @@ def as_lambda_record(message: Mapping[str, Any], queue_arn: str) -> dict[str, An
         "eventSourceARN": queue_arn,
         "awsRegion": queue_arn.split(":")[3],
     }
+
+
+def problem_with(entry: Entry, *, fifo: bool) -> str | None:
+    """Why SQS would refuse this message, its size apart."""
+    attributes = entry.get("MessageAttributes", {})
+    if not entry["MessageBody"]:
+        return "the body is empty"
+    for text in (entry["MessageBody"], *(a.get("StringValue", "") for a in attributes.values())):
+        if refused := re.search(_REFUSED_CHARACTER, text):
+            return f"SQS does not allow the character U+{ord(refused[0]):04X}; send it as JSON"
+    if len(attributes) > MAX_ATTRIBUTES:
+        return f"it has {len(attributes)} attributes, and SQS allows {MAX_ATTRIBUTES}"
+    for name, attribute in attributes.items():
+        if len(name) > 256 or not re.fullmatch(_ATTRIBUTE_NAME, name):
+            return f"{name!r} is not a name that SQS allows for an attribute"
+        if not all(attribute.values()):
+            return f"the attribute {name!r} is empty"
+    for key, name in (("MessageGroupId", "group"), ("MessageDeduplicationId", "deduplication id")):
+        if not re.fullmatch("[!-~]{1,128}", entry.get(key, "-")):
+            return f"the {name} must be 1 to 128 ASCII letters, digits or punctuation marks"
+    if fifo and "MessageGroupId" not in entry:
+        return "a FIFO queue needs a group"
+    if not fifo and "MessageDeduplicationId" in entry:
+        return "only a FIFO queue takes a deduplication id"
+    if entry.get("DelaySeconds", 0) > (0 if fifo else MAX_DELAY):
+        return f"the delay can be at most {MAX_DELAY} s, and a FIFO message can have none"
+    return None

@@ -4,12 +4,37 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from .._record import Record, current_record
+
 _lock = threading.Lock()
+_jobs: dict[Future[Any], Record | None] = {}
+
+
+class _Executor(ThreadPoolExecutor):
+    """Behind `asyncio.to_thread`. It keeps track, as a cancelled task's thread runs on."""
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        job = super().submit(function, *args, **kwargs)
+        _jobs[job] = current_record()
+        job.add_done_callback(_jobs.pop)
+        return job
+
+
+def has_running_thread(record: Record) -> bool:
+    return record in list(_jobs.values())
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    # The default has about six threads, which a few hung records would take for good.
+    loop.set_default_executor(_Executor(max_workers=512))
+    return loop
 
 
 def run_to_completion(coroutine: Coroutine[Any, Any, None]) -> None:
@@ -28,13 +53,13 @@ def run_to_completion(coroutine: Coroutine[Any, Any, None]) -> None:
 
 @cache
 def _main_loop() -> asyncio.AbstractEventLoop:
-    return asyncio.new_event_loop()
+    return _new_loop()
 
 
 @cache
 def _shared_loop() -> asyncio.AbstractEventLoop:
     """The loop for callers on other threads, such as a worker's pollers."""
-    loop = asyncio.new_event_loop()
+    loop = _new_loop()
 
     def serve() -> None:
         while True:

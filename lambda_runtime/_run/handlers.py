@@ -34,9 +34,9 @@ def check_ran(result: object) -> None:
     """Refuse a return value that stands for work not yet done."""
     if isinstance(result, CoroutineType):
         result.close()
-    if isinstance(result, Awaitable) and not hasattr(result, "done"):
+    if isinstance(result, Awaitable) and not getattr(result, "done", bool)():
         raise TypeError(
-            "The handler returned a coroutine that nobody awaited, so its work never ran. "
+            "The handler returned something that nobody awaited, so its work is not done. "
             "Await it, and make any decorator around an async handler async too."
         )
     if isinstance(result, GeneratorType | AsyncGeneratorType):

@@ -8,6 +8,8 @@ from typing import Any
 from .._backoff import Backoff
 from .._deadline import FOREVER
 from .._durations import seconds
+from .._record import Record
+from .._settings import IDEMPOTENCY_TABLE, Settings
 
 Middleware = Callable[[Any], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
 
@@ -24,6 +26,7 @@ class Options:
         all_or_nothing: bool,
         record_middleware: Iterable[Middleware],
         batch_middleware: Iterable[Middleware],
+        idempotency_key: Callable[[Record], object] | None,
     ) -> None:
         if isinstance(parallelism, bool) or not isinstance(parallelism, int) or parallelism < 1:
             raise ValueError(f"parallelism must be a whole number from 1 up, not {parallelism!r}.")
@@ -39,6 +42,16 @@ class Options:
         self.all_or_nothing = all_or_nothing
         self.record_middleware = _middleware("record_middleware", record_middleware)
         self.batch_middleware = _middleware("batch_middleware", batch_middleware)
+        if idempotency_key is not None and not callable(idempotency_key):
+            raise TypeError(f"idempotency_key must be a function of a record: {idempotency_key!r}.")
+        self.idempotency_key = idempotency_key
+
+    def check_resources(self, settings: Settings) -> None:
+        if self.idempotency_key and not settings.idempotency_table:
+            raise ValueError(
+                "idempotency_key needs a table. Set idempotent=True on the construct, "
+                f"or {IDEMPOTENCY_TABLE} by hand."
+            )
 
 
 def _middleware(name: str, given: Iterable[Middleware]) -> tuple[Middleware, ...]:

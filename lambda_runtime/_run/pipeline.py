@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from contextlib import AsyncExitStack, ExitStack
 from typing import Any
 
 from .._deadline import FOREVER
@@ -11,13 +11,14 @@ from .._intents import Skip
 from .._outcomes import Outcome
 from .._record import Record, current
 from .._sources.delivery import Lane
-from . import alarm, middleware
+from . import alarm, middleware, unawaited
 from .handlers import is_async
 from .options import Options
 from .serial import run_serially
 from .state import Run
 
-Step = tuple[Sequence[Lane], Callable[[Record], Any]]
+# A piece of work: the run that keeps its time, lanes, and what to call for each of their records.
+Step = tuple[Run, Sequence[Lane], Callable[[Record], Any]]
 
 
 class BatchFailed(Exception):
@@ -31,6 +32,7 @@ class Pipeline:
         self._call = wrap(function, options.record_middleware)
 
     def execute(self, run: Run) -> None:
+        unawaited.watch()
         if self._is_async:
             from .event_loop import run_to_completion
 
@@ -39,28 +41,36 @@ class Pipeline:
             self._execute(run)
 
     def steps(self, run: Run) -> Iterator[Step]:
-        """The work: lanes, and what to call for each of their records."""
-        yield run.delivery.lanes, self._call
+        yield self.one_by_one(run, run.delivery.lanes)
+
+    def one_by_one(self, run: Run, lanes: Sequence[Lane]) -> Step:
+        if not run.claims:
+            return run, lanes, self._call
+        # Outermost, so that a claim is done only after the record middleware has committed.
+        around = run.claims.around_async if self._is_async else run.claims.around
+        return run, lanes, around(self._call)
 
     def _execute(self, run: Run) -> None:
-        with _voiding_on_error(run), ExitStack() as stack:
+        with _Guard(run) as guard, ExitStack() as stack:
             for layer, manager in middleware.batch_managers(run):
                 run.resources[layer] = middleware.enter(stack, manager)
-            for lanes, call in self.steps(run):
-                _sync_runner(run)(run, lanes, call)
+                stack.push(guard.note)
+            for step in self.steps(run):
+                _sync_runner(run)(*step)
             current.set(None)
-            _insist_on_all(run)
+            _check_worth_committing(run)
 
     async def _execute_async(self, run: Run) -> None:
         from .tasks import run_as_tasks
 
-        with _voiding_on_error(run):
+        with _Guard(run) as guard:
             async with AsyncExitStack() as stack:
                 for layer, manager in middleware.batch_managers(run):
                     run.resources[layer] = await middleware.enter_async(stack, manager)
-                for lanes, call in self.steps(run):
-                    await run_as_tasks(run, lanes, call)
-                _insist_on_all(run)
+                    stack.push(guard.note)
+                for step in self.steps(run):
+                    await run_as_tasks(*step)
+                _check_worth_committing(run)
 
 
 def _sync_runner(run: Run) -> Callable[[Run, Sequence[Lane], Callable[[Record], object]], None]:
@@ -71,22 +81,39 @@ def _sync_runner(run: Run) -> Callable[[Run, Sequence[Lane], Callable[[Record], 
     return run_on_threads
 
 
-@contextmanager
-def _voiding_on_error(run: Run) -> Iterator[None]:
-    """What an exception from batch middleware means."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        raise
-    except BaseException as error:
+class _Guard:
+    """What an exception from batch middleware means.
+
+    `note` goes between the layers, because an outer one that logs errors may also swallow them.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._skip: Skip | None = None
+
+    def __enter__(self) -> _Guard:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        self.note(kind, error, traceback)
+        return not isinstance(error, KeyboardInterrupt)
+
+    def note(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        run = self._run
+        if error is None or error is self._skip or run.voided:
+            return
         if isinstance(error, Skip) and not run.outcomes:
+            self._skip = error
             run.outcomes.update(dict.fromkeys(run.delivery.records, Outcome("skipped", error)))
-        elif not run.voided:
+        else:
             run.void(error)
 
 
-def _insist_on_all(run: Run) -> None:
-    """Raised inside the batch middleware, so that a transaction rolls back."""
+def _check_worth_committing(run: Run) -> None:
+    """Raises inside the batch middleware, so that a transaction rolls back."""
+    if run.delivery.records and not run.outcomes and not run.halted:
+        # With nobody to blame, the messages would otherwise be copied for ever.
+        raise TimeoutError("No time was left for any record.")
     if run.options.all_or_nothing:
         outcomes = map(run.outcome, run.delivery.records)
         if not all(outcome._finished or outcome.status == "rejected" for outcome in outcomes):

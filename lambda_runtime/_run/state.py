@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from .._deadline import FOREVER, Deadline
 from .._host import Host
@@ -12,6 +13,9 @@ from .._outcomes import SUCCEEDED, UNSTARTED, Outcome, RecordTimeout, outcome_of
 from .._record import Record, current
 from .._sources.delivery import Delivery, Lane
 from .options import Options
+
+if TYPE_CHECKING:
+    from .._idempotency.claims import Claims
 
 # A record that starts within this share of the working time has had the whole invocation.
 _HEAD_START = 0.02
@@ -27,11 +31,14 @@ class Run:
         self.log = BatchLog(host.request_id)
         self.outcomes: dict[Record, Outcome] = {}
         self.resources: dict[object, object] = {}
+        self.unawaited: dict[Record, TypeError] = {}
+        self.claims: Claims | None = None
         self.halted = False  # Nothing more may start.
         self.hold_back: float = 0  # Seconds before the records that never started should return.
         self.voided = False  # Nothing may be acknowledged.
         # Set by the settlement: stores a failed record elsewhere, if its lane may then go on.
         self.make_way: Callable[[Record, Lane], bool] = lambda record, lane: False
+        self._started_late = host.started_late
         self._first_start = FOREVER
         self._warm_up_at = self.deadline.halfway
         self._successes = 0
@@ -60,6 +67,8 @@ class Run:
         abandoned: bool = False,
     ) -> bool:
         """Note how the record ended; true if it is finished, so that its lane goes on."""
+        if self.unawaited and error is None:
+            error = self.unawaited.get(record)
         if error is None:
             self.outcomes[record] = SUCCEEDED
             self._successes += 1
@@ -114,8 +123,7 @@ class Run:
         return min(now + self.options.record_timeout, self.deadline.work, self._warm_up_at)
 
     def _had_time(self, record: Record) -> bool:
-        working_time = self.deadline.work - self._first_start
-        return (
-            self.due(record) < self.deadline.work
-            or record._started - self._first_start <= working_time * _HEAD_START
-        )
+        if self.due(record) < self.deadline.work:
+            return True  # It used up its record_timeout.
+        head_start = (self.deadline.work - self._first_start) * _HEAD_START
+        return not self._started_late and record._started - self._first_start <= head_start

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from .._record import Record, current_record
 from .._sources.delivery import Lane
 from .alarm import Alarm
+from .event_loop import has_running_thread
 from .handlers import check_ran
 from .state import Run
 
@@ -64,7 +65,8 @@ class _Crew:
             timeout.with_traceback(cancelled.__traceback__)
         # While another record blocked the loop, this one could not run.
         excused = len(rung) > blockers and record not in rung
-        return run.finish(record, timeout, excused=excused, abandoned=not task.done())
+        abandoned = not task.done() or has_running_thread(record)
+        return run.finish(record, timeout, excused=excused, abandoned=abandoned)
 
     async def _attempt(self, record: Record) -> tuple[bool, BaseException | None]:
         if not self._run.start(record):

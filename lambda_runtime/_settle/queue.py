@@ -19,7 +19,6 @@ T = TypeVar("T")
 
 # SQS counts its 12 hours from the receive, which a batching window puts minutes in the past.
 _LONGEST_DELAY = 12 * 3600 - 360
-_LONGEST_SEND_DELAY = 900
 
 
 class QueueSettlement(Settlement):
@@ -97,11 +96,12 @@ class QueueSettlement(Settlement):
         entries = {}
         for record, delay in delays.items():
             if delay is None:
-                delay = _LONGEST_SEND_DELAY if run.outcome(record)._abandoned else 0
+                delay = messages.MAX_DELAY if run.outcome(record)._abandoned else 0
+            first_id = {"messageId": record.id} if run.claims else {}  # It is the claim's key.
             entries[record] = messages.resend(
                 record.raw,
-                reason=messages.reason_of(record.raw),
-                delay=math.ceil(min(delay, _LONGEST_SEND_DELAY)),
+                reason=first_id | messages.reason_of(record.raw),
+                delay=math.ceil(min(delay, messages.MAX_DELAY)),
             )
         sent = self._call("requeue", run.delivery.arn, lambda q: q.send, entries, messages.size)
         self.requeued.update(sent)
@@ -138,11 +138,7 @@ class QueueSettlement(Settlement):
         done = []
         for group, reply in zip(groups, replies, strict=True):
             results = [reply] * len(group) if isinstance(reply, Exception) else reply
-            for record, result in zip(group, results, strict=True):
-                if isinstance(result, Exception):
-                    self.run.log.call_failed(action, record, result)
-                else:
-                    done.append(record)
+            done += self.succeeded(action, group, results)
         return done
 
 

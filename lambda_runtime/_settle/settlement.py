@@ -32,6 +32,8 @@ class Settlement:
 
     def settle(self) -> None:
         run = self.run
+        if run.claims:
+            run.claims.settle()
         outcomes = list(run.outcomes.values())
         self._all_succeeded = outcomes.count(SUCCEEDED) == len(run.delivery.records)
         if self._all_succeeded:
@@ -89,6 +91,18 @@ class Settlement:
             self.acknowledge_directly()
             run.log.write(logging.ERROR, "process_ended", reason="a record could not be stopped")
             run.host.end_process()
+
+    def succeeded(
+        self, action: str, records: Sequence[Record], results: Sequence[object]
+    ) -> list[Record]:
+        """The records whose call worked. The others' errors are logged."""
+        done = []
+        for record, result in zip(records, results, strict=True):
+            if isinstance(result, Exception):
+                self.run.log.call_failed(action, record, result)
+            else:
+                done.append(record)
+        return done
 
     def _make_way(self, record: Record, lane: Lane) -> bool:
         # The last of a lane holds nobody up, so it waits to be sent in a batch with the others.

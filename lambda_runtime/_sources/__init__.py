@@ -8,19 +8,21 @@ from . import sqs
 from .delivery import Delivery, UnknownEvent
 
 
-def read(event: object) -> Delivery:
-    raws = event.get("Records") if isinstance(event, Mapping) else None
-    if not isinstance(raws, list):
+def read(event: object, payload_bucket: str | None = None) -> Delivery:
+    if not isinstance(event, Mapping) or not isinstance(raws := event.get("Records"), list):
         raise UnknownEvent(f"got {_describe(event)}")
-    if not raws:
-        return sqs.read(raws)
-    first = raws[0]
+    first = raws[0] if raws else {}
     if not isinstance(first, Mapping):
         raise UnknownEvent(f"Records[0] is {_describe(first)}")
-    # Hand-written test events often leave the source out.
-    source = first.get("eventSource") or first.get("EventSource") or "aws:sqs"
-    if source == "aws:sqs":
-        return sqs.read(raws)
+    source = first.get("eventSource") or first.get("EventSource")
+    for stream in ("kinesis", "dynamodb"):
+        # Hand-written test events often leave the source out.
+        if source == f"aws:{stream}" or (not source and stream in first) or "window" in event:
+            from . import streams
+
+            return streams.read(event, stream)
+    if source in (None, "aws:sqs"):
+        return sqs.read(raws, payload_bucket)
     raise UnknownEvent(f"its records come from {source!r}")
 
 

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from .._record import Record
@@ -11,7 +11,7 @@ Lane = Sequence[Record]
 class UnknownEvent(ValueError):
     def __init__(self, found: str) -> None:
         super().__init__(
-            'Expected an SQS event, {"Records": [{"messageId": ..., "body": ...}]}, '
+            'Expected an SQS, Kinesis or DynamoDB Streams event, {"Records": [...]}, '
             f"but {found}."
         )
 
@@ -30,6 +30,7 @@ class Delivery:
         self.arn = arn
         self.records = records
         self.lanes = lanes
+        self.replay: Mapping[str, int] | None = None  # Set when a redrive sent the batch.
 
 
 def lanes_by_group(records: Iterable[Record]) -> list[Lane]:

@@ -43,6 +43,28 @@ class SqsRecord(Record):
         return group
 
 
+class OffloadedRecord(SqsRecord):
+    """Its body may be in S3. `raw` keeps the pointer, so a dead letter does too."""
+
+    __slots__ = ("_body", "_bucket")
+
+    def __init__(self, raw: Mapping[str, Any], bucket: str) -> None:
+        super().__init__(raw)
+        self._bucket = bucket
+        self._body: str | None = None
+
+    @property
+    def body(self) -> str:
+        if self._body is None:
+            body = super().body
+            if "S3Pointer" in body[:100]:
+                from .._aws.large_payloads import resolve
+
+                body = resolve(body, self._bucket)
+            self._body = body
+        return self._body
+
+
 def attribute_value(name: str, attribute: Mapping[str, Any]) -> str | bytes:
     if not attribute.get("dataType", "").startswith("Binary"):
         return str(attribute.get("stringValue", ""))
@@ -52,11 +74,13 @@ def attribute_value(name: str, attribute: Mapping[str, Any]) -> str | bytes:
         raise InvalidPayload(f"The binary attribute {name!r} is not valid base64.") from None
 
 
-def read(raws: Sequence[Any]) -> Delivery:
+def read(raws: Sequence[Any], payload_bucket: str | None) -> Delivery:
     for index, raw in enumerate(raws):
         if not (isinstance(raw, dict) and raw.get("messageId")):
             raise UnknownEvent(f"Records[{index}] has no messageId")
-    records = [SqsRecord(raw) for raw in raws]
+    records = [
+        OffloadedRecord(raw, payload_bucket) if payload_bucket else SqsRecord(raw) for raw in raws
+    ]
     arn = str(raws[0].get("eventSourceARN", "")) if raws else ""
     # Standard queues carry group ids too, so only the name tells a FIFO queue.
     if arn.endswith(".fifo"):

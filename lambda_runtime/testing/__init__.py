@@ -2,7 +2,19 @@
 
 from ._clock import pass_time
 from ._context import LambdaContext
-from ._events import sqs_event, sqs_record
+from ._events import dynamodb_record, kinesis_record, sqs_event, sqs_record
 from ._queue import InMemoryQueue
+from ._stores import InMemoryFailureStore
+from ._stream import InMemoryStream
 
-__all__ = ["InMemoryQueue", "LambdaContext", "pass_time", "sqs_event", "sqs_record"]
+__all__ = [
+    "InMemoryFailureStore",
+    "InMemoryQueue",
+    "InMemoryStream",
+    "LambdaContext",
+    "dynamodb_record",
+    "kinesis_record",
+    "pass_time",
+    "sqs_event",
+    "sqs_record",
+]

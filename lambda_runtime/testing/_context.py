@@ -10,9 +10,13 @@ from .. import _settings
 from .._aws.sqs import Queue, Result
 from .._aws.sqs_messages import Entry
 from .._durations import seconds
+from .._failures.store import FailureStore
 from .._host import Host
+from .._idempotency.table import ClaimStore
+from .._settle.settlement import Settlement
 from ._clock import Clock
 from ._events import queue_arn
+from ._stores import InMemoryClaims, InMemoryFailureStore
 
 DEAD_LETTERS = "dead-letters"
 
@@ -20,8 +24,8 @@ DEAD_LETTERS = "dead-letters"
 class LambdaContext(Host):
     """A context with a deadline. Given it, the runtime calls no AWS service.
 
-    The handler behaves as if deployed with the construct's defaults. `stubs` maps a batch
-    middleware to the resource that should be used in its place.
+    The handler behaves as if deployed with the construct's defaults, and with a table if it has
+    an `idempotency_key`. `stubs` maps a batch middleware to the resource to use in its place.
     """
 
     function_name = "test"
@@ -34,16 +38,24 @@ class LambdaContext(Host):
     clock: Clock
 
     def __init__(
-        self, timeout: float | timedelta = 30, *, stubs: Mapping[object, object] | None = None
+        self,
+        timeout: float | timedelta = 30,
+        *,
+        idempotent: bool = False,
+        stubs: Mapping[object, object] | None = None,
     ) -> None:
         variables = {
             _settings.DEAD_LETTER_QUEUE: queue_arn(DEAD_LETTERS, fifo=False),
             _settings.MAX_RECEIVE_COUNT: "5",
+            _settings.FAILURE_STORE: "memory",
+            _settings.IDEMPOTENCY_TABLE: "memory" if idempotent else "",
         }
         super().__init__(_settings.Settings(variables), self)
         self.clock = Clock()
         self.stubs = stubs or {}
         self._timeout = seconds("timeout", timeout)
+        self._claims = InMemoryClaims()
+        self._failures = InMemoryFailureStore()
         self._restart()
 
     def _restart(self) -> None:
@@ -59,7 +71,20 @@ class LambdaContext(Host):
     def queue(self, address: str) -> Queue:
         return _Agreeable()
 
-    def warm_up(self, queue_arn: str) -> None:
+    def time(self) -> float:
+        return self.clock()
+
+    def claim_store(self) -> ClaimStore:
+        return self._claims
+
+    def failure_store(self) -> FailureStore:
+        return self._failures
+
+    def watch(self, settlement: Settlement) -> None:
+        if settlement.run.options.idempotency_key:
+            self.settings.idempotency_table = "memory"
+
+    def warm_up(self, source_arn: str) -> None:
         pass
 
     @property

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import base64
 import uuid
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from .._aws.sqs_messages import Entry, as_lambda_record
-from .._message import AttributeValue, Message
+from .._message import AttributeValue, Message, as_text
 from .._record import Record
+from .._sources.dynamodb import ChangeRecord
+from .._sources.kinesis import KinesisRecord
 from .._sources.sqs import SqsRecord
 
 
@@ -52,3 +56,64 @@ def sqs_event(*messages: object, fifo: bool = False) -> dict[str, Any]:
     )
     arn = queue_arn("queue", fifo)
     return {"Records": [{**record.raw, "eventSourceARN": arn} for record in records]}
+
+
+def kinesis_record(body: object, *, key: str = "key", sequence_number: str = "1") -> Record:
+    """Bytes and text are the data as they are; anything else becomes JSON."""
+    data = body if isinstance(body, bytes) else as_text(body).encode()
+    fields = {"partitionKey": key, "sequenceNumber": sequence_number, "data": _base64(data)}
+    return KinesisRecord(
+        {
+            "eventSource": "aws:kinesis",
+            "eventSourceARN": "arn:aws:kinesis:us-east-1:000000000000:stream/stream",
+            "eventID": f"shardId-000000000000:{sequence_number}",
+            "kinesis": fields,
+        }
+    )
+
+
+def dynamodb_record(
+    keys: Mapping[str, object],
+    *,
+    new_image: Mapping[str, object] | None = None,
+    old_image: Mapping[str, object] | None = None,
+    sequence_number: str = "1",
+) -> Record:
+    """From plain values. The images decide whether it is an insert, a change or a removal."""
+    items = {"Keys": keys, "NewImage": new_image, "OldImage": old_image}
+    change = {name: _typed(item)["M"] for name, item in items.items() if item is not None}
+    return ChangeRecord(
+        {
+            "eventSource": "aws:dynamodb",
+            "eventSourceARN": "arn:aws:dynamodb:us-east-1:000000000000:table/table/stream/1",
+            "eventID": sequence_number,
+            "eventName": "REMOVE" if new_image is None else "MODIFY" if old_image else "INSERT",
+            "dynamodb": {**change, "SequenceNumber": sequence_number},
+        }
+    )
+
+
+def _typed(value: object) -> dict[str, Any]:
+    match value:
+        case None:
+            return {"NULL": True}
+        case bool():
+            return {"BOOL": value}
+        case str():
+            return {"S": value}
+        case bytes():
+            return {"B": _base64(value)}
+        case int() | float() | Decimal():
+            return {"N": str(value)}
+        case Mapping():
+            return {"M": {name: _typed(item) for name, item in value.items()}}
+        case list() | tuple():
+            return {"L": [_typed(item) for item in value]}
+        case set() | frozenset() if value:
+            members = [next(iter(_typed(member).items())) for member in value]
+            return {f"{members[0][0]}S": [text for _, text in members]}
+    raise TypeError(f"DynamoDB has no type for {value!r}.")
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()

@@ -22,9 +22,10 @@ class Invoker(LambdaContext):
         self,
         handler: Callable[..., Any],
         timeout: float | timedelta,
+        idempotent: bool,
         stubs: Mapping[object, object] | None,
     ) -> None:
-        super().__init__(timeout, stubs=stubs)
+        super().__init__(timeout, idempotent=idempotent, stubs=stubs)
         code = getattr(handler, "__code__", None)
         takes_event = code and code.co_varnames[: code.co_argcount][:2] == ("event", "context")
         self._handler = handler if takes_event else as_lambda_handler(handler)

@@ -56,11 +56,12 @@ class InMemoryQueue:
         timeout: float | timedelta = 30,
         visibility_timeout: float | timedelta | None = None,
         max_receive_count: int = 5,
+        idempotent: bool = False,
         stubs: Mapping[object, object] | None = None,
         call_fails: Callable[[str], bool] = lambda action: False,
         seed: int | None = None,
     ) -> None:
-        self._function = _Function(handler, timeout, stubs)
+        self._function = _Function(handler, timeout, idempotent, stubs)
         self._clock = self._function.clock
         self._source = Sqs(queue_arn("queue", fifo), self._clock, call_fails)
         self._dead = Sqs(queue_arn(DEAD_LETTERS, fifo), self._clock, call_fails)

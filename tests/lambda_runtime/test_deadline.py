@@ -227,3 +227,20 @@ def test_context_variables_reach_the_handler_and_do_not_outlive_the_batch(runner
     runner(process)(sqs_event(sqs_record("a")), LambdaContext())
     assert seen == [("acme", True)]
     assert (tenant.get(), current_record()) == ("acme", None)
+
+
+def test_a_hang_in_to_thread_counts_as_abandoned_and_starves_nobody(log_entries):
+    let_go = threading.Event()
+
+    @batch_handler(parallelism=40, record_timeout=0.5)
+    async def process(record):
+        await asyncio.to_thread(let_go.wait, 3600 if record.body == "hang" else 0)
+
+    try:
+        assert "41" not in reported(process, sqs_event(*["hang"] * 40, "healthy"))
+        queue = InMemoryQueue(process, fifo=True)
+        queue.send("hang")
+        queue.deliver()
+        assert len(log_entries("process_ended")) == 1
+    finally:
+        let_go.set()

@@ -1,5 +1,5 @@
 import logging
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 
 import pytest
 
@@ -146,3 +146,29 @@ def test_users_log_lines_can_carry_the_message_id(runner, caplog):
     logging.warning("outside")
     lines = {entry.msg: entry.messageId for entry in caplog.records if entry.name == "root"}
     assert lines == {"a": "1", "b": "2", "outside": None}
+
+
+@every_runner
+@pytest.mark.parametrize("when", ["enter", "exit"])
+def test_an_outer_layer_cannot_swallow_a_failed_commit(runner, when):
+    @contextmanager
+    def transaction(batch):
+        assert when != "enter"
+        yield
+        raise OSError
+
+    queue = InMemoryQueue(
+        runner(fail_on_bad, batch_middleware=[lambda batch: suppress(Exception), transaction])
+    )
+    queue.send("a")
+    queue.drain()
+    assert bodies(queue.dead_letters) == ["a"]
+
+
+def test_middleware_that_leaves_no_time_does_not_cause_endless_copies(log_entries):
+    slow = [lambda batch: nullcontext(batch.context.clock.skip(28))]
+    queue = InMemoryQueue(serial(fail_on_bad, batch_middleware=slow))
+    queue.send("a")
+    queue.drain()
+    assert bodies(queue.dead_letters) == ["a"]
+    assert "No time was left" in log_entries("record_failed")[0]["errorMessage"]

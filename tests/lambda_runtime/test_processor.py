@@ -1,6 +1,7 @@
 import asyncio
 import functools
 import json
+import logging
 import sys
 from datetime import timedelta
 
@@ -8,7 +9,7 @@ import pytest
 
 from lambda_runtime import Backoff, BatchFailed, BatchProcessor, Reject, Retry, Skip, batch_handler
 from lambda_runtime.testing import InMemoryQueue, LambdaContext, sqs_event, sqs_record
-from tests.support import bodies, every_runner, reported, serial, throw
+from tests.support import bodies, every_runner, reported, serial, tasks, throw
 
 
 def fail_on_bad(record):
@@ -223,3 +224,44 @@ def test_all_or_nothing_lets_a_stored_rejection_go(call_fails, left):
     queue.send("a", "bad")
     queue.deliver()
     assert bodies(queue.messages) == left
+
+
+@every_runner
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_forgotten_await_fails_that_record_every_time(runner, log_entries, recwarn):
+    def process(record):
+        if record.body == "bad":
+            forgotten()
+
+    assert reported(runner(process), sqs_event("bad", "ok", "bad")) == ["1", "3"]
+    assert "'forgotten' was never awaited" in log_entries("record_failed")[0]["errorMessage"]
+
+
+def test_returning_unfinished_work_fails_the_record():
+    assert reported(tasks(lambda record: asyncio.gather(asyncio.sleep(0))), sqs_event("a")) == ["1"]
+
+
+def test_configuring_logging_does_not_silence_failures(log_entries):
+    logging.getLogger("lambda_runtime").disabled = True  # As `dictConfig` does by default.
+    reported(serial(fail_on_bad), sqs_event("bad"))
+    assert len(log_entries("record_failed")) == 1
+
+
+@pytest.mark.parametrize(
+    ("configured", "level"), [("", "INFO"), ("DEBUG", "INFO"), ("FATAL", "FATAL")]
+)
+def test_metrics_are_one_line_that_passes_any_log_level(
+    monkeypatch, log_entries, configured, level
+):
+    monkeypatch.setenv("AWS_LAMBDA_LOG_LEVEL", configured)
+    monkeypatch.setattr(logging.getLogger("lambda_runtime"), "isEnabledFor", lambda level: False)
+    context = LambdaContext()
+    context.settings.metrics_namespace, context.settings.consumer = "Space", "Shop/Orders"
+    handler = serial(lambda r: throw(Reject()) if r.body == "no" else fail_on_bad(r))
+    handler(sqs_event("a", "no", "b", "bad", "c", "d", "e", fifo=True), context)
+    [line] = log_entries("batch_metrics")
+    [directive] = line["_aws"]["CloudWatchMetrics"]
+    values = {metric["Name"]: line[metric["Name"]] for metric in directive["Metrics"]}
+    assert values == {"Succeeded": 2, "Failed": 1, "DeadLettered": 1, "Unstarted": 3}
+    assert (directive["Namespace"], directive["Dimensions"]) == ("Space", [["Consumer"]])
+    assert (line["Consumer"], line["level"]) == ("Shop/Orders", level)

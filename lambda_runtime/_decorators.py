@@ -1,0 +1,67 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+
+from ._backoff import Backoff
+from ._processor import BatchProcessor, RecordHandler
+from ._record import Record
+from ._run.options import Middleware
+from ._run.pipeline import Pipeline
+
+BulkHandler = Callable[[list[Record]], object]
+
+if TYPE_CHECKING:
+
+    class BulkOptions(TypedDict, total=False):
+        backoff: Backoff | None
+        all_or_nothing: bool
+        batch_middleware: Iterable[Middleware]
+        idempotency_key: Callable[[Record], object] | None
+
+    class HandlerOptions(BulkOptions, total=False):
+        parallelism: int
+        record_timeout: float | timedelta | None
+        record_middleware: Iterable[Middleware]
+
+
+@overload
+def batch_handler(
+    function: RecordHandler, /, **options: Unpack[HandlerOptions]
+) -> BatchProcessor: ...
+@overload
+def batch_handler(
+    **options: Unpack[HandlerOptions],
+) -> Callable[[RecordHandler], BatchProcessor]: ...
+def batch_handler(function: RecordHandler | None = None, /, **options: Any) -> Any:
+    """`BatchProcessor` as a decorator, with or without options."""
+    return _decorate(BatchProcessor, function, options)
+
+
+@overload
+def bulk_handler(function: BulkHandler, /, **options: Unpack[BulkOptions]) -> BatchProcessor: ...
+@overload
+def bulk_handler(**options: Unpack[BulkOptions]) -> Callable[[BulkHandler], BatchProcessor]: ...
+def bulk_handler(function: BulkHandler | None = None, /, **options: Any) -> Any:
+    """Like `batch_handler`, for a function that takes a list of records.
+
+    It returns None, a list of the records that failed, or a dict from each of those to its
+    exception, such as `Retry` or `Reject`. If it raises, they have all failed.
+    """
+    if refused := sorted(options.keys() & {"parallelism", "record_timeout", "record_middleware"}):
+        raise TypeError(f"bulk_handler makes one call for many records, so it has no {refused[0]}.")
+    return _decorate(_BulkProcessor, function, options)
+
+
+class _BulkProcessor(BatchProcessor):
+    def _build_pipeline(self, function: Callable[[Any], object]) -> Pipeline:
+        from ._run.bulk import BulkPipeline
+
+        return BulkPipeline(function, self._options)
+
+
+def _decorate(kind: type[BatchProcessor], function: Any, options: dict[str, Any]) -> Any:
+    if function is None:
+        return lambda function: kind(function, **options)
+    return kind(function, **options)

@@ -1,0 +1,109 @@
+"""Gives failures another run. A failure is removed only once it is safely somewhere else."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from .._aws import sqs_messages as messages
+from .._aws.sqs import EntryFailed, SqsQueue
+from .._aws.sqs_bulk import send_all
+from .store import Failure, FailureStore
+
+_MOST_NEWCOMERS = 10_000
+
+
+@dataclass(frozen=True)
+class Attempt:
+    failure: Failure
+    problem: str | None = None  # Why it is still among the failures.
+
+
+class Target(Protocol):
+    def __call__(self, store: FailureStore, failures: Sequence[Failure]) -> Iterator[Attempt]: ...
+
+
+def selection(
+    store: FailureStore, wanted: Callable[[Failure], bool], limit: int | None = None
+) -> Iterator[Sequence[Failure]]:
+    """Pages of the wanted failures that were there at the start.
+
+    Those that fail back are newer, which is what makes a redrive stop by itself.
+    """
+    began, newcomers = time.time(), 0
+    for page in store._pages():
+        old = [failure for failure in page if failure.stored_at <= began]
+        chosen = [failure for failure in old if wanted(failure)][:limit]
+        if chosen:
+            yield chosen
+        limit = None if limit is None else limit - len(chosen)
+        newcomers = 0 if old else newcomers + len(page)
+        if limit == 0 or newcomers > _MOST_NEWCOMERS:
+            return
+
+
+class BackToQueue:
+    """Sends dead letters to their source. With `counted`, each carries its number of retries."""
+
+    def __init__(self, queue: SqsQueue, *, counted: bool = False) -> None:
+        self._queue = queue
+        self._counted = counted
+        self._stopped_groups: set[str | None] = set()
+
+    def __call__(self, store: FailureStore, failures: Sequence[Failure]) -> Iterator[Attempt]:
+        entries: dict[str, messages.Entry] = {}
+        problems: dict[str, Exception] = {}
+        for failure in failures:
+            try:
+                entries[failure.id] = self._entry(failure)
+            except EntryFailed as problem:
+                problems[failure.id] = problem
+                self._stop_group(failure)
+        results = send_all(self._queue, list(entries.values()), fifo=self._queue.fifo)
+        problems |= {
+            i: r for i, r in zip(entries, results, strict=True) if isinstance(r, Exception)
+        }
+        store.remove(failure for failure in failures if failure.id not in problems)
+        for failure in failures:
+            if failure.id not in problems:
+                yield Attempt(failure)
+            elif isinstance(problems[failure.id], EntryFailed):
+                self._stop_group(failure)
+                yield Attempt(failure, str(problems[failure.id]))
+        for error in problems.values():
+            if not isinstance(error, EntryFailed):
+                raise error
+
+    def _entry(self, failure: Failure) -> messages.Entry:
+        raw = failure.records[0]
+        if not (isinstance(raw, dict) and raw.get("messageId") == failure.id):
+            raise EntryFailed("NotAMessage", "it holds records that a function parked")
+        if self._queue.fifo and _group(failure) in self._stopped_groups:
+            raise EntryFailed("NotSent", "an earlier message of its group failed")
+        reason = {**messages.reason_of(raw), "retries": failure.retries + 1}
+        entry = messages.resend(
+            raw,
+            reason=reason if self._counted else None,
+            deduplication_id=deduplication_id(failure.id) if self._queue.fifo else None,
+        )
+        if self._counted and messages.REASON_ATTRIBUTE not in entry.get("MessageAttributes", ()):
+            raise EntryFailed("NoRoom", "it has no room for the attribute that counts retries")
+        return entry
+
+    def _stop_group(self, failure: Failure) -> None:
+        if self._queue.fifo:
+            self._stopped_groups.add(_group(failure))
+
+
+def deduplication_id(dead_letter_id: str) -> str:
+    """New to the source queue, yet the same if an interrupted redrive sends it again."""
+    return f"redrive-{dead_letter_id}"
+
+
+def _group(failure: Failure) -> str | None:
+    match failure.records:
+        case [{"attributes": {"MessageGroupId": str(group)}}]:
+            return group
+    return None

@@ -1,0 +1,141 @@
+"""The one interface to stored failures."""
+
+from __future__ import annotations
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Any, Self
+
+from .. import _settings
+from .._aws.sqs_messages import Reason
+from .._outcomes import text_of
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Records that were stored together, and why. It is removed or released as a whole."""
+
+    id: str
+    records: Sequence[Any]  # Empty where Lambda kept only a batch's position.
+    stored_at: float  # Seconds since the epoch.
+    error_type: str | None = None  # None where SQS moved a message, which leaves no reason.
+    error_message: str | None = None
+    receive_count: int | None = None
+    retries: int = 0  # By the schedule that retries dead letters.
+
+
+class FailureStore(ABC):
+    """Keeps records with a reason. As a context manager, it releases what it listed on exit.
+
+    Attributes:
+        complete: False if the last listing ended with failures left that it could not see.
+    """
+
+    complete = True
+
+    @staticmethod
+    def open(location: str | None = None, *, prefix: str | None = None) -> FailureStore:
+        """The store at `s3://bucket`, or at a queue's URL or ARN; by default, the configured one.
+
+        `prefix` keeps apart the consumers that share it.
+        """
+        if location is None:
+            location = os.environ.get(_settings.FAILURE_STORE)
+            prefix = prefix or os.environ.get(_settings.FAILURE_PREFIX)
+        if not location:
+            raise RuntimeError(
+                f"No failure store is configured ({_settings.FAILURE_STORE}). "
+                "Call FailureStorage.attach(function) in the stack, or give a location."
+            )
+        if location.startswith("s3://"):
+            from .s3 import S3FailureStore
+
+            bucket, _, folder = location.removeprefix("s3://").partition("/")
+            parts = (part.strip("/") for part in (folder, prefix or ""))
+            return S3FailureStore(bucket, "/".join(filter(None, parts)) or DEFAULT_PREFIX)
+        from .sqs import SqsFailureStore
+
+        return SqsFailureStore(location, prefix)
+
+    def store(self, records: Iterable[Any], reason: str | BaseException) -> None:
+        """Keep JSON values, packed into as few failures as fit.
+
+        Raises `ValueError`, before anything is stored, for a record that cannot fit.
+        """
+        if isinstance(records, str | bytes | dict):
+            raise TypeError("records must be a list. For one record, write store([record], ...).")
+        error = reason if isinstance(reason, BaseException) else Exception(reason)
+        kind = type(reason).__name__ if error is reason else "Parked"
+        self._store(list(records), {"errorType": kind, "errorMessage": text_of(error)})
+
+    def list(self, limit: int | None = None) -> Iterator[Failure]:
+        """The stored failures. On SQS they are hidden from others until removed or released."""
+        return islice(chain.from_iterable(self._pages(limit)), limit)
+
+    @abstractmethod
+    def remove(self, failures: Iterable[Failure]) -> None:
+        """Delete for good. Removing a failure twice is harmless."""
+
+    def release(self, failures: Iterable[Failure] | None = None) -> None:  # noqa: B027
+        """Let others list these failures again; by default, all that are still held."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.release()
+
+    @abstractmethod
+    def _store(self, records: Sequence[Any], reason: Reason) -> None: ...
+
+    @abstractmethod
+    def _pages(self, limit: int | None = None) -> Iterator[Sequence[Failure]]:
+        """A page is read only once the one before it has been dealt with."""
+
+
+DEFAULT_PREFIX = "failures"
+
+
+def packed(records: Sequence[Any], reason: Reason, limit: int) -> Sequence[str]:
+    """The stored format: documents of at most `limit` bytes that hold the records in order."""
+    head = json.dumps({"batchqFailure": 1, **reason})[:-1] + ', "records": ['
+    room = limit - len(head) - len("]}")
+    packs: list[list[str]] = []
+    left = 0
+    for position, record in enumerate(records):
+        text = json.dumps(record, separators=(",", ":"))
+        if len(text) > room:
+            raise ValueError(
+                f"The record at position {position} is {len(text):,} bytes as JSON, and this "
+                f"store takes {room:,}. Nothing was stored."
+            )
+        if len(text) > left:
+            packs.append([])
+            left = room
+        packs[-1].append(text)
+        left -= len(text) + len(",")
+    return [f"{head}{','.join(pack)}]}}" for pack in packs]
+
+
+def unpacked(id: str, stored_at: float, document: Any) -> Failure | None:
+    """A failure from the stored format, or from what Lambda sends to a mapping's destination."""
+    if not isinstance(document, dict):
+        return None
+    if "batchqFailure" in document:
+        if (version := document["batchqFailure"]) != 1:
+            raise ValueError(
+                f"{id} has format {version!r}. Upgrade batch-queue-function to read it."
+            )
+        kind, message = document.get("errorType"), document.get("errorMessage")
+        retries = document.get("retries", 0)
+        return Failure(id, document["records"], stored_at, kind, message, None, retries)
+    if "KinesisBatchInfo" in document or "DDBStreamBatchInfo" in document:
+        context, event = document["requestContext"], document.get("payload") or {}
+        records = (json.loads(event) if isinstance(event, str) else event).get("Records", [])
+        invocations = context.get("approximateInvokeCount")
+        return Failure(id, records, stored_at, context["condition"], None, invocations)
+    return None

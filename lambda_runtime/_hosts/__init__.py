@@ -1,0 +1,1 @@
+"""Hosts that receive messages themselves, and feed the same processor as a mapping does."""

@@ -1,0 +1,90 @@
+"""A batch that a worker keeps hidden for as long as it takes."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Sequence
+
+from .._aws.sqs import Queue, Result, SqsQueue
+from .._aws.sqs_bulk import raise_first
+from .._host import Host
+from .._outcomes import RecordTimeout
+from .._settle.settlement import Settlement
+from .receiver import Raws, Receiver
+
+
+class HeldBatch(Host):
+    def __init__(self, receiver: Receiver, raws: Raws, hold: int) -> None:
+        super().__init__(receiver.settings)
+        self._source = receiver.queue
+        self._hold = hold
+        self._extended_at = time.monotonic()
+        self._receipts = {raw["receiptHandle"] for raw in raws}
+        self._lock = threading.Lock()
+        self._settlement: Settlement | None = None
+        self._halted = False
+
+    def watch(self, settlement: Settlement) -> None:
+        self._settlement = settlement
+        settlement.run.halted |= self._halted
+
+    def lease_seconds(self) -> float:
+        return self._hold
+
+    @property
+    def can_end_process(self) -> bool:
+        return False  # The other pollers' batches live in it too.
+
+    def queue(self, address: str) -> Queue:
+        return _Source(self) if address == self._source.arn else super().queue(address)
+
+    def keep_hidden(self) -> None:
+        now = time.monotonic()
+        if now - self._extended_at < self._hold / 3:
+            return
+        try:
+            # The claims first, so that they lapse before the messages return.
+            if self._settlement and self._settlement.run.claims:
+                self._settlement.run.claims.renew()
+        finally:
+            with self._lock:
+                changes = [(receipt, self._hold) for receipt in self._receipts]
+                raise_first(self._source.hide(changes) if changes else ())
+        self._extended_at = now
+
+    def let_go(self, receipts: Sequence[str] | None = None) -> None:
+        """Stop extending these, or all. Waits for an extension that is under way."""
+        with self._lock:
+            self._receipts = set() if receipts is None else self._receipts.difference(receipts)
+
+    def halt(self) -> None:
+        """Start no more records."""
+        self._halted = True
+        if self._settlement:
+            self._settlement.run.halted = True
+
+    def cut_short(self) -> None:
+        """Settle now, from another thread, without the records that are still running."""
+        self.let_go()
+        if settlement := self._settlement:
+            run = settlement.run
+            run.voided |= bool(run.options.batch_middleware) or run.options.all_or_nothing
+            for record in run.delivery.records:
+                if record._run and record not in run.outcomes:
+                    error = RecordTimeout("the worker's grace period ended")
+                    run.finish(record, error, excused=True, abandoned=True)
+            settlement.settle()
+            settlement.acknowledge_directly()
+
+
+class _Source(SqsQueue):
+    """The source queue as the settlement sees it: a delay, once set, must not be extended over."""
+
+    def __init__(self, batch: HeldBatch) -> None:
+        super().__init__(batch._source.arn)
+        self._held = batch
+
+    def hide(self, changes: Sequence[tuple[str, int]]) -> Sequence[Result]:
+        self._held.let_go([receipt for receipt, _ in changes])
+        return super().hide(changes)

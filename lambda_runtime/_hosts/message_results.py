@@ -1,0 +1,101 @@
+"""The protocol of AWS's retired aws-serverless-sqs-event-source app, as a bulk handler."""
+
+from __future__ import annotations
+
+import binascii
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .._aws.functions import MAX_REQUEST_BYTES, FunctionFailed, encoded, invoke
+from .._intents import Retry
+from .._record import Record
+
+
+class MessageResults:
+    def __init__(self, function: str) -> None:
+        self._function = function
+
+    def __call__(self, records: Sequence[Record]) -> dict[Record, Exception]:
+        errors: dict[Record, Exception] = {}
+        requests = list(_requests(records))
+        fifo = records[0].raw["eventSourceARN"].endswith(".fifo")
+        for request in requests:
+            stopped = {record.group for record in errors if fifo}
+            errors |= {r: FunctionFailed("not sent") for r in request if r.group in stopped}
+            try:
+                errors |= self._invoke([record for record in request if record not in errors])
+            except Exception as error:
+                if len(requests) == 1:
+                    raise  # As a whole, so that no one message gets the blame.
+                errors |= dict.fromkeys(request, error)
+        return errors
+
+    def _invoke(self, records: Sequence[Record]) -> dict[Record, Exception]:
+        if not records:
+            return {}
+        reply = invoke(self._function, {"messages": [_message(record.raw) for record in records]})
+        results = reply.get("messageResults") if isinstance(reply, dict) else None
+        if not isinstance(results, list):
+            raise FunctionFailed("the function's reply has no messageResults list")
+        errors: dict[Record, Exception] = {}
+        for record in records:
+            own = [r for r in results if isinstance(r, dict) and r.get("messageId") == record.id]
+            if error := next(filter(None, map(_error, own or [{}])), None):
+                errors[record] = error
+        return errors
+
+
+def _error(result: Mapping[str, Any]) -> Exception | None:
+    match result.get("status"), result.get("retryDelayInSeconds"):
+        case "SUCCESS", _:
+            return None
+        case "RETRY", None:
+            return Retry()
+        case "RETRY", int(delay) | float(delay) if delay >= 0:
+            return Retry(float(delay))
+        case "ERROR", _:
+            return FunctionFailed("the function answered ERROR")
+    return FunctionFailed("the function gave no valid result for this message")
+
+
+def _requests(records: Sequence[Record]) -> Iterator[list[Record]]:
+    request: list[Record] = []
+    room = whole = MAX_REQUEST_BYTES - len(encoded({"messages": []}))
+    for record in records:
+        size = len(encoded(_message(record.raw))) + len(",")
+        if request and size > room:
+            yield request
+            request, room = [], whole
+        request.append(record)
+        room -= size
+    yield request
+
+
+def _message(raw: Mapping[str, Any]) -> dict[str, Any]:
+    """The Java SDK's `Message` as Gson writes it: its fields' own names, and no nulls."""
+    message = {
+        "messageId": raw["messageId"],
+        "receiptHandle": raw["receiptHandle"],
+        "mD5OfBody": raw["md5OfBody"],
+        "body": raw["body"],
+        "attributes": raw["attributes"],
+        "mD5OfMessageAttributes": raw["md5OfMessageAttributes"],
+        "messageAttributes": {k: _attribute(v) for k, v in raw["messageAttributes"].items()},
+    }
+    return {name: value for name, value in message.items() if value is not None}
+
+
+def _attribute(attribute: Mapping[str, Any]) -> dict[str, Any]:
+    written = {**attribute, "stringListValues": [], "binaryListValues": []}
+    if "binaryValue" in attribute:
+        data = binascii.a2b_base64(attribute["binaryValue"])
+        # Gson has no adapter for a ByteBuffer, and writes its fields.
+        written["binaryValue"] = {
+            "hb": struct.unpack(f"{len(data)}b", data),
+            "offset": 0,
+            "position": 0,
+            "limit": len(data),
+            "capacity": len(data),
+        }
+    return written

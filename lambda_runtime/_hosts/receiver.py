@@ -1,0 +1,90 @@
+"""One round of the receive loop: take what fits, hand it to the handler, delete what is settled."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from .. import _settings
+from .._aws.clients import error_code
+from .._aws.sqs import SqsQueue
+from .._aws.sqs_bulk import call_all
+from .._aws.sqs_messages import MAX_ENTRIES
+from .._host import Host
+from .._loading import LambdaHandler, processor_in
+from .._logs import BatchLog
+from .._outcomes import text_of
+
+Raws = Sequence[dict[str, Any]]
+
+
+class Receiver:
+    def __init__(self, handler: LambdaHandler, address: str) -> None:
+        processor = processor_in(handler)
+        assert processor
+        self.handler = handler
+        self.parallelism = processor._options.parallelism
+        self.queue = SqsQueue(address)
+        self.visibility = int(self.queue.attributes()["VisibilityTimeout"])
+        self.settings = _settings.Settings(os.environ)
+        self._most = MAX_ENTRIES
+        self._turn: float | None = None  # Seconds for one message on each of the handler's lanes.
+        self._read_redrive_policy()
+        processor._options.check_resources(self.settings)
+
+    def _read_redrive_policy(self) -> None:
+        settings, policy = self.settings, self.queue.redrive_policy()
+        settings.dead_letter_queue, count = policy or (None, None)
+        if count is None or not self.queue.fifo:
+            settings.max_receive_count = count
+            return
+        limit = min(settings.max_receive_count or self._tagged_limit() or count, count)
+        settings.max_receive_count = limit
+        # Followers spend receives while they wait, so take no more than the policy has room for.
+        self._most = min(max((count - limit) // 2, 1), MAX_ENTRIES)
+
+    def _tagged_limit(self) -> int | None:
+        try:
+            return _settings.positive_integer(self.queue.tags(), _settings.MAX_RECEIVE_COUNT_TAG)
+        except Exception as error:
+            if "AccessDenied" not in error_code(error):
+                raise
+        return None
+
+    @property
+    def one_turn(self) -> int:
+        """As many messages as the handler works on at once."""
+        return min(self.parallelism, self._most)
+
+    def fitting(self, seconds: float) -> int:
+        """How many messages the handler can finish in this time, going by its speed so far."""
+        turns = 1 if self._turn is None else int(seconds / max(self._turn, 1e-6))
+        return min(turns * self.parallelism, self._most)
+
+    def handle(self, raws: Raws, host: Host) -> Raws:
+        """Returns the messages to delete, by the rules that Lambda applies to a response."""
+        began = host.clock()
+        try:
+            response = self.handler({"Records": list(raws)}, host)
+            failed = {failure["itemIdentifier"] for failure in response["batchItemFailures"]}
+        except Exception as error:
+            BatchLog(host.request_id).write(
+                logging.ERROR,
+                "batch_failed",
+                errorType=type(error).__name__,
+                errorMessage=text_of(error),
+            )
+            return []
+        finally:
+            turn = (host.clock() - began) / math.ceil(len(raws) / self.parallelism)
+            # Quick to believe a slowdown, slow to believe a recovery.
+            self._turn = max(turn, (turn + (self._turn or turn)) / 2)
+        return [raw for raw in raws if raw["messageId"] not in failed]
+
+    def delete(self, raws: Raws) -> list[tuple[dict[str, Any], Exception]]:
+        """Returns those that could not be deleted, and why."""
+        results = call_all(self.queue.delete, [raw["receiptHandle"] for raw in raws])
+        return [(raw, r) for raw, r in zip(raws, results, strict=True) if isinstance(r, Exception)]

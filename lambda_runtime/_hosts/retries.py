@@ -1,0 +1,53 @@
+"""Redrives dead letters from a scheduled function, each a bounded number of times."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+
+from .. import _settings
+from .._aws.sqs import SqsQueue
+from .._failures.redrive import BackToQueue, Target, selection
+from .._failures.replay import ThroughFunction
+from .._failures.s3 import LambdaDestination
+from .._failures.sqs import SqsFailureStore
+from .._failures.store import FailureStore
+from .._host import Host
+from .._logs import BatchLog
+
+_RESERVE_SECONDS = 60  # For releasing what was read.
+
+
+def retry_dead_letters(variables: Mapping[str, str], host: Host) -> dict[str, int]:
+    most = _settings.positive_integer(variables, _settings.MAX_RETRIES) or 1
+    stores, target = _route(variables)
+    counts, log = Counter(redriven=0, failed=0), BatchLog(host.request_id)
+    for store in stores:
+        with store:
+            pages = selection(store, lambda failure: failure.retries < most)
+            for attempt in (attempt for page in pages for attempt in target(store, page)):
+                counts["failed" if attempt.problem else "redriven"] += 1
+                if attempt.problem:
+                    log.write(
+                        logging.WARNING,
+                        "not_redriven",
+                        id=attempt.failure.id,
+                        reason=attempt.problem,
+                    )
+                if host.seconds_left() < _RESERVE_SECONDS:
+                    break
+    log.write(logging.INFO, "dead_letters_retried", **counts)
+    return counts
+
+
+def _route(variables: Mapping[str, str]) -> tuple[list[FailureStore], Target]:
+    if queue := variables.get(_settings.QUEUE):
+        dead_letters = SqsFailureStore(variables[_settings.DEAD_LETTER_QUEUE])
+        return [dead_letters], BackToQueue(SqsQueue(queue), counted=True)
+    function = variables[_settings.FUNCTION]
+    ours = FailureStore.open(
+        variables[_settings.FAILURE_STORE], prefix=variables[_settings.FAILURE_PREFIX]
+    )
+    lambdas = LambdaDestination(variables[_settings.FAILURE_BUCKET], function)
+    return [ours, lambdas], ThroughFunction(function, ours, counted=True)

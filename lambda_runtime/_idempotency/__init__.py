@@ -1,0 +1,1 @@
+"""Drops repeated deliveries: `claims` has the rules, and `table` the DynamoDB calls."""

@@ -1,0 +1,178 @@
+"""One batch's claims: taken before a record runs, then made done or released."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+import threading
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any
+
+from .._aws.sqs_messages import reason_of
+from .._intents import Retry, Skip
+from .._record import Record
+from .._run.handlers import check_ran
+from .._run.state import Run
+from .table import Claim, ClaimStore
+
+
+class InProgress(Retry):
+    """Later, and never "done": whoever holds the key may yet fail."""
+
+    _blameless = True
+
+    def __init__(self, delay: float, holder: Record | None = None) -> None:
+        super().__init__(delay)
+        self.holder = holder  # If it is in the same batch.
+
+    def __str__(self) -> str:
+        return "another delivery with the same idempotency key is being handled"
+
+
+class Claims:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._owner = str(uuid.uuid4())
+        self._lock = threading.Lock()
+        self._holders: dict[str, tuple[Record, Claim]] = {}  # The last to ask for each key.
+        self._open: dict[str, tuple[Record, Claim]] = {}  # Perhaps written, and not yet closed.
+
+    @cached_property
+    def _store(self) -> ClaimStore:
+        return self._run.host.claim_store()  # On first use, where an error fails just the record.
+
+    def around(self, call: Callable[[Record], object]) -> Callable[[Record], None]:
+        def claimed(record: Record) -> None:
+            claim = self.take(record)
+            check_ran(call(record))
+            self.handled(record, claim)
+
+        return claimed
+
+    def around_async(self, call: Callable[[Record], Any]) -> Callable[[Record], Awaitable[None]]:
+        import asyncio
+
+        async def claimed(record: Record) -> None:
+            claim = await asyncio.to_thread(self.take, record)
+            check_ran(await call(record))
+            await asyncio.to_thread(self.handled, record, claim)
+
+        return claimed
+
+    def take(self, record: Record) -> Claim:
+        """Raises `Skip` for a duplicate, and `InProgress` if it is too early to tell."""
+        claim = self._reserve(record)
+        self._write(record, claim)
+        return claim
+
+    def take_all(self, records: Sequence[Record]) -> dict[Record, Exception]:
+        """What `take` would raise for each, with the calls made concurrently."""
+        refused: dict[Record, Exception] = {}
+        writes = {}
+        for record in records:
+            try:
+                writes[record] = partial(self._write, record, self._reserve(record))
+            except Exception as error:
+                refused[record] = error
+        results = zip(writes, self._run.deadline.gather(list(writes.values())), strict=True)
+        return refused | {record: result for record, result in results if result}
+
+    def handled(self, record: Record, claim: Claim) -> None:
+        """Make a claim done at once if nothing can undo the success, so that a crash keeps it."""
+        run = self._run
+        undoable = run.options.batch_middleware or run.options.all_or_nothing
+        if undoable or record in run.unawaited or not record.remaining_seconds():
+            return
+        with suppress(Exception):  # `settle` tries again, and reports it.
+            self._close(claim, done=True)
+
+    def renew(self) -> None:
+        for _, claim in list(self._open.values()):
+            self._store.put(self._leased(claim), self._run.host.time())
+
+    def settle(self) -> None:
+        """A claim that cannot be closed lapses with its lease."""
+        run = self._run
+        closing = [
+            item for item in list(self._open.values()) if not run.outcome(item[0])._abandoned
+        ]
+        calls = [
+            partial(
+                self._close, claim, run.outcome(record).status == "succeeded" and not run.voided
+            )
+            for record, claim in closing
+        ]
+        for (record, _), result in zip(closing, run.deadline.gather(calls), strict=True):
+            if result:
+                run.log.call_failed("close_claim", record, result)
+
+    def _reserve(self, record: Record) -> Claim:
+        """Settles repeats within the batch, which the table cannot tell apart."""
+        claim = self._claim_for(record)
+        with self._lock:
+            holder, earlier = self._holders.get(claim.key, (record, claim))
+            if holder is not record:
+                outcome = self._run.outcomes.get(holder)
+                if outcome is None or outcome._abandoned:
+                    raise InProgress(1, holder)
+                if outcome.status == "succeeded":
+                    raise self._duplicate(record, claim, earlier)
+            self._holders[claim.key] = (record, claim)
+        return claim
+
+    def _write(self, record: Record, claim: Claim) -> None:
+        now = self._run.host.time()
+        self._open[claim.key] = (record, claim)  # First, since a call can fail after its write.
+        existing = self._store.put(self._leased(claim), now)
+        if existing:
+            del self._open[claim.key]
+            if existing.done:
+                raise self._duplicate(record, claim, existing)
+            raise InProgress(max(existing.valid_until - now, 1))
+
+    def _close(self, claim: Claim, done: bool) -> None:
+        if done:
+            now = self._run.host.time()
+            until = now + self._run.host.settings.idempotency_seconds
+            self._store.put(claim._replace(done=True, valid_until=until), now)
+        else:
+            self._store.release(claim)
+        self._open.pop(claim.key, None)
+
+    def _leased(self, claim: Claim) -> Claim:
+        host = self._run.host
+        return claim._replace(valid_until=host.time() + host.lease_seconds())
+
+    def _duplicate(self, record: Record, claim: Claim, first: Claim) -> Skip:
+        if claim.payload_hash != first.payload_hash:
+            self._run.log.write(logging.WARNING, "payload_differs", messageId=record.id)
+        return Skip("duplicate")
+
+    def _claim_for(self, record: Record) -> Claim:
+        run, key_of = self._run, self._run.options.idempotency_key
+        payload_hash = ""
+        if key_of:
+            key = _business_key(key_of, record)
+            payload_hash = hashlib.sha256(record.unwrap().data).hexdigest()
+        elif run.delivery.kind == "stream":
+            # The parts of an aggregate that Lambda took apart can share an id across batches.
+            key = [record.id, record.raw.get("kinesis", {}).get("data")]
+        else:
+            key = reason_of(record.raw).get("messageId", record.id)  # A copy keeps its first id.
+        scope = [run.host.settings.consumer or run.delivery.arn, "key" if key_of else "id", key]
+        digest = hashlib.sha256(json.dumps(scope, default=str, sort_keys=True).encode())
+        return Claim(digest.hexdigest(), self._owner, False, 0, payload_hash)
+
+
+def _business_key(key_of: Callable[[Record], object], record: Record) -> object:
+    key = key_of(record)
+    parts = (
+        key.values() if isinstance(key, dict) else key if isinstance(key, tuple | list) else [key]
+    )
+    if not parts or any(part is None or not str(part).strip() or part == b"" for part in parts):
+        raise ValueError("idempotency_key gave no key, or an empty one, for this record.")
+    return key

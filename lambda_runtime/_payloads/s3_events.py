@@ -1,0 +1,48 @@
+"""S3's notifications: direct, through SNS, or through EventBridge."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+from urllib.parse import unquote_plus
+
+from .._intents import InvalidPayload
+from .._record import Record
+
+
+class S3Object(NamedTuple):
+    """`event_name` is as sent: "ObjectCreated:Put", or "Object Created" from EventBridge."""
+
+    bucket: str
+    key: str
+    event_name: str
+    size: int | None
+    version: str | None
+
+
+def s3_objects(record: Record) -> list[S3Object]:
+    inner = record.unwrap()
+    envelope = inner.envelope or {}
+    match inner.json():
+        case {"Event": "s3:TestEvent"}:
+            return []
+        case {"Records": [*notifications]} if notifications:
+            return [_notified(notification) for notification in notifications]
+        case {"bucket": {"name": str(bucket)}, "object": {"key": str(key)} as item} if (
+            envelope.get("source") == "aws.s3"
+        ):
+            # EventBridge sends the key as it is, so decoding would damage one with a + or a %.
+            name = envelope["detail-type"]
+            return [S3Object(bucket, key, name, item.get("size"), item.get("version-id"))]
+    raise InvalidPayload("The body is not an S3 notification.")
+
+
+def _notified(notification: Any) -> S3Object:
+    match notification:
+        case {
+            "eventName": str(name),
+            "s3": {"bucket": {"name": str(bucket)}, "object": {"key": str(key)} as item},
+        }:
+            return S3Object(
+                bucket, unquote_plus(key), name, item.get("size"), item.get("versionId")
+            )
+    raise InvalidPayload("The body is not an S3 notification.")

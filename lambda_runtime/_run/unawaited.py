@@ -1,0 +1,33 @@
+"""Notices a forgotten `await`, which would otherwise acknowledge work that never ran.
+
+Python's only sign of one is a warning when the coroutine is dropped. A warnings filter is the one
+hook that sees it whatever the application has done to its output.
+"""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from .._record import current_record
+
+
+class _Watcher:
+    """Stands where a filter has its compiled pattern."""
+
+    def match(self, text: str) -> bool:
+        record = current_record()
+        if not (record and record._run and text.partition("\n")[0].endswith("was never awaited")):
+            return False
+        record._run.unawaited[record] = TypeError(f"The {text.splitlines()[0]}. Add the await.")
+        return True
+
+
+# "always", or Python would stay silent the second time that the same line does it.
+_FILTER: Any = ("always", _Watcher(), RuntimeWarning, None, 0)
+
+
+def watch() -> None:
+    filters: Any = warnings.filters
+    if not filters or filters[0] is not _FILTER:
+        filters[:] = [_FILTER, *(other for other in filters if other is not _FILTER)]

@@ -1,0 +1,44 @@
+"""What Kinesis and DynamoDB Streams have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._record import Record
+from .delivery import Delivery, UnknownEvent
+
+REPLAY_KEY = "batchqReplay"  # In the events, and the responses, of a redrive.
+
+
+def sequence_number(raw: object) -> str | None:
+    """Only ever matched, never ordered: a batch arrives in order, and "9" sorts after "10"."""
+    match raw:
+        case {"kinesis": {"sequenceNumber": number}} | {"dynamodb": {"SequenceNumber": number}}:
+            return None if number is None else str(number)
+    return None
+
+
+def read(event: Mapping[str, Any], source: str) -> Delivery:
+    if "window" in event or "isFinalInvokeForWindow" in event:
+        raise ValueError(
+            "This event is from a mapping with a tumbling window, whose state a record handler "
+            "cannot return. Remove the mapping's TumblingWindowInSeconds."
+        )
+    raws = event["Records"]
+    for index, raw in enumerate(raws):
+        if not sequence_number(raw) or source not in raw:
+            raise UnknownEvent(f"Records[{index}] has no {source} sequence number")
+    records: Sequence[Record]
+    if source == "kinesis":
+        from . import kinesis
+
+        records = kinesis.read(raws)
+    else:
+        from .dynamodb import ChangeRecord
+
+        records = [ChangeRecord(raw) for raw in raws]
+    # One lane, because Lambda replays everything after the first unfinished record.
+    delivery = Delivery("stream", str(raws[0].get("eventSourceARN", "")), records, [records])
+    delivery.replay = event.get(REPLAY_KEY)
+    return delivery

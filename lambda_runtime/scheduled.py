@@ -1,0 +1,35 @@
+"""Entry points for functions that run on a schedule, as `lambda_runtime.scheduled.<name>`."""
+
+from __future__ import annotations
+
+import os
+from functools import cache
+
+from . import _settings
+from ._decorators import bulk_handler
+from ._host import Host
+from ._hosts import poller, retries
+from ._hosts.message_results import MessageResults
+from ._hosts.receiver import Receiver
+
+__all__ = ["poll", "retry_dead_letters"]
+
+if os.environ.get(_settings.HANDLER):
+    from .entry_point import handler as _handler
+else:
+    _handler = bulk_handler(MessageResults(os.environ.get(_settings.FUNCTION, "")))
+
+
+@cache
+def _receiver() -> Receiver:
+    return Receiver(_handler, os.environ[_settings.QUEUE])
+
+
+def poll(event: object, context: object) -> dict[str, int]:
+    """Drain `BATCHQ_QUEUE` through `BATCHQ_HANDLER`, or through `BATCHQ_FUNCTION`."""
+    return {"received": poller.drain(_receiver(), context)}
+
+
+def retry_dead_letters(event: object, context: object) -> dict[str, int]:
+    """Redrive each dead letter that has been retried fewer than `BATCHQ_MAX_RETRIES` times."""
+    return retries.retry_dead_letters(os.environ, Host.of(context))

@@ -1,0 +1,55 @@
+"""The idempotency table and the failure store, in memory."""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from .._aws.sqs_messages import Reason
+from .._failures.store import Failure, FailureStore
+from .._idempotency.table import Claim
+
+
+class InMemoryClaims:
+    def __init__(self) -> None:
+        self._claims: dict[str, Claim] = {}
+        self._lock = threading.Lock()
+
+    def put(self, claim: Claim, now: float) -> Claim | None:
+        with self._lock:
+            existing = self._claims.get(claim.key)
+            if existing and existing.valid_until > now and not self._is_open_for(claim):
+                return existing
+            self._claims[claim.key] = claim
+            return None
+
+    def release(self, claim: Claim) -> None:
+        with self._lock:
+            if self._is_open_for(claim):
+                del self._claims[claim.key]
+
+    def _is_open_for(self, claim: Claim) -> bool:
+        existing = self._claims.get(claim.key)
+        return bool(existing and existing.owner == claim.owner and not existing.done)
+
+
+class InMemoryFailureStore(FailureStore):
+    """A `FailureStore` for tests of code that parks records."""
+
+    def __init__(self) -> None:
+        self._failures: dict[str, Failure] = {}
+
+    def remove(self, failures: Iterable[Failure]) -> None:
+        for failure in list(failures):
+            self._failures.pop(failure.id, None)
+
+    def _store(self, records: Sequence[Any], reason: Reason) -> None:
+        id, kind, text = str(uuid.uuid4()), reason["errorType"], reason.get("errorMessage")
+        if records:
+            self._failures[id] = Failure(id, records, time.time(), kind, text)
+
+    def _pages(self, limit: int | None = None) -> Iterator[Sequence[Failure]]:
+        yield list(self._failures.values())

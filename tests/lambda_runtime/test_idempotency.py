@@ -1,0 +1,215 @@
+import contextlib
+import math
+import os
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from lambda_runtime import BatchProcessor, Reject, bulk_handler
+from lambda_runtime._idempotency.table import Claim, ClaimTable
+from lambda_runtime.testing import InMemoryQueue, LambdaContext, pass_time, sqs_event
+from lambda_runtime.testing._stores import InMemoryClaims
+from tests.support import RealContext, bodies, serial, tasks, threads, throw
+
+BY_ORDER = {"idempotency_key": lambda record: record.json().get("order")}
+NO_FAILURES = {"batchItemFailures": []}
+
+
+def bulk(function, **options):
+    def process(records):
+        for record in records:
+            function(record)
+
+    return bulk_handler(process, **options)
+
+
+every_kind = pytest.mark.parametrize("runner", [serial, threads, tasks, bulk])
+
+
+@pytest.fixture
+def table(aws, monkeypatch):
+    name = uuid.uuid4().hex
+    aws.client("dynamodb").create_table(
+        TableName=name,
+        KeySchema=[{"AttributeName": "id", "KeyType": "HASH"}],
+        AttributeDefinitions=[{"AttributeName": "id", "AttributeType": "S"}],
+        BillingMode="PAY_PER_REQUEST",
+    )
+    monkeypatch.setenv("BATCHQ_IDEMPOTENCY_TABLE", name)
+    monkeypatch.setenv("BATCHQ_CONSUMER", "Shop/Orders")
+    return name
+
+
+@every_kind
+def test_a_repeated_delivery_is_dropped_for_thirty_days(runner):
+    seen, context = [], LambdaContext(timeout=10**8, idempotent=True)
+    handler = runner(lambda record: seen.append(record.id))
+    for days in (0, 29, 2):
+        context.clock.skip(days * 86_400)
+        assert handler(sqs_event("a"), context) == NO_FAILURES
+        assert len(seen) == (2 if days == 2 else 1)
+
+
+@every_kind
+@pytest.mark.parametrize("fifo", [False, True])
+@pytest.mark.parametrize("middleware", [[], [contextlib.nullcontext]])
+def test_a_business_key_runs_once_within_and_across_batches(runner, fifo, middleware):
+    seen = []
+    handler = runner(
+        lambda r: seen.append(r.json()["order"]), batch_middleware=middleware, **BY_ORDER
+    )
+    queue = InMemoryQueue(handler, fifo=fifo)
+    queue.send(*({"order": order} for order in [0, 0, 1, 2] * 4))
+    queue.drain()
+    assert (sorted(seen), queue.dead_letters) == ([0, 1, 2], [])
+
+
+@every_kind
+@pytest.mark.parametrize("error", [OSError(), Reject()])
+def test_a_failed_record_releases_its_claim(runner, error):
+    context, seen = LambdaContext(idempotent=True), []
+    runner(lambda record: throw(error))(sqs_event("a"), context)
+    runner(seen.append)(sqs_event("a"), context)
+    assert len(seen) == 1
+
+
+@every_kind
+def test_a_failed_commit_is_not_followed_by_a_duplicate(runner):
+    commits = []
+
+    @contextlib.contextmanager
+    def transaction(batch):
+        commits.append([])
+        yield commits[-1]
+        assert len(commits) > 1
+
+    handler = runner(
+        lambda r: r.resource(transaction).append(r.body), batch_middleware=[transaction]
+    )
+    queue = InMemoryQueue(handler, idempotent=True)
+    queue.send("a")
+    queue.drain()
+    assert commits == [["a"], ["a"]]
+
+
+def test_a_swallowed_timeout_does_not_mark_the_key_done():
+    def swallow(record):
+        with contextlib.suppress(BaseException):
+            threading.Event().wait()
+
+    context, seen = LambdaContext(idempotent=True), []
+    serial(swallow, record_timeout=0.05)(sqs_event("a"), context)
+    serial(seen.append)(sqs_event("a"), context)
+    assert len(seen) == 1
+
+
+def test_a_dead_process_claim_lapses_before_the_redelivery():
+    runs = []
+
+    def process(record):
+        runs.append(record.receive_count)
+        if len(runs) == 1:
+            raise KeyboardInterrupt  # Leaves without settling, as a crash does.
+
+    queue = InMemoryQueue(process, idempotent=True, timeout=30, visibility_timeout=31)
+    queue.send("a")
+    with pytest.raises(KeyboardInterrupt):
+        queue.deliver()
+    queue.drain()
+    assert runs == [1, 2]
+
+
+def test_a_copy_keeps_the_key_of_its_original():
+    queue = InMemoryQueue(lambda r: pass_time(math.inf), idempotent=True, max_receive_count=1)
+    queue.send("hang", "waits")
+    first = queue.messages[1].id
+    queue.deliver()
+    assert queue.messages[1].id != first
+    assert first in queue.messages[1].attributes["batchq.reason"]
+
+
+@every_kind
+@pytest.mark.parametrize("key", [None, "", " ", [], ["a", None]])
+def test_a_missing_key_fails_the_record_instead_of_colliding(runner, key):
+    queue = InMemoryQueue(runner(pytest.fail, **BY_ORDER))
+    queue.send({"order": key}, {"order": key})
+    queue.deliver()
+    assert len(queue.messages) == 2
+
+
+def test_the_same_key_with_another_payload_is_logged(log_entries):
+    context, handler = LambdaContext(), serial(lambda record: None, **BY_ORDER)
+    for amount in (5, 5, 6):
+        handler(sqs_event({"order": 1, "amount": amount}), context)
+    assert len(log_entries("payload_differs")) == 1
+
+
+def test_a_key_without_a_table_fails_at_start_up_and_names_the_option(monkeypatch):
+    monkeypatch.setenv("LAMBDA_TASK_ROOT", "/var/task")
+    with pytest.raises(ValueError, match="idempotent=True"):
+        BatchProcessor(print, **BY_ORDER)
+
+
+@pytest.mark.parametrize("kind", ["memory", "dynamodb"])
+def test_both_stores_keep_the_same_rules(kind, table):
+    store = InMemoryClaims() if kind == "memory" else ClaimTable(table)
+    mine, theirs = Claim("k", "me", False, 100, "h"), Claim("k", "them", False, 200, "h")
+    assert store.put(mine, 0) is None
+    assert store.put(mine, 0) is None, "a retry meets its own write"
+    store.release(theirs)
+    assert store.put(theirs, 99) == mine
+    assert store.put(theirs, 100) is None, "expiry is checked on read"
+    assert store.put(mine._replace(done=True), 101) == theirs
+    assert store.put(done := theirs._replace(done=True), 101) is None
+    store.release(theirs)
+    assert store.put(theirs, 102) == done
+
+
+def test_twenty_workers_racing_on_one_key_run_the_handler_once(aws, table):
+    runs, start, answered = [], threading.Barrier(20), threading.Semaphore(0)
+
+    def process(record):
+        runs.append(record)
+        assert all(answered.acquire(timeout=30) for _ in range(19))
+
+    def worker(_):
+        start.wait()
+        response = handler(sqs_event({"order": "A-17"}), RealContext(120))
+        answered.release()
+        return len(response["batchItemFailures"])
+
+    handler = serial(process, **BY_ORDER)
+    with ThreadPoolExecutor(20) as pool:
+        assert sum(pool.map(worker, range(20))) == 19, "in progress means later, never done"
+    assert handler(sqs_event({"order": "A-17"}), RealContext()) == NO_FAILURES
+    assert len(runs) == 1
+    [item] = aws.client("dynamodb").scan(TableName=table)["Items"]
+    # A stored format: with another key, every completed order would run again.
+    assert item["id"]["S"] == "f5e398f71d48a6223b48e4d6af879be1d387f7772e69300c0de8639c5babe3db"
+    assert item.keys() == {
+        "id",
+        "version",
+        "owner",
+        "status",
+        "payloadHash",
+        "validUntilMs",
+        "expiration",
+    }
+
+
+def test_keys_are_scoped_to_the_consumer(table):
+    seen = []
+    for consumer in ("A", "B", "A"):
+        os.environ["BATCHQ_CONSUMER"] = consumer
+        serial(seen.append)(sqs_event("a"), RealContext())
+    assert bodies(seen) == ["a", "a"]
+
+
+@every_kind
+def test_an_unreachable_table_means_redelivery(runner, aws, monkeypatch):
+    monkeypatch.setenv("BATCHQ_IDEMPOTENCY_TABLE", "no-such-table")
+    seen = []
+    assert runner(seen.append)(sqs_event("a"), RealContext()) != NO_FAILURES
+    assert seen == []

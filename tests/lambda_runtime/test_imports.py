@@ -1,0 +1,41 @@
+import json
+import os
+import subprocess
+import sys
+
+from lambda_runtime.testing import sqs_event
+from tools.emulator import ROOT
+
+HEALTHY_BATCH = """
+import json, sys
+from lambda_runtime.entry_point import handler
+
+class Context:
+    get_remaining_time_in_millis = lambda self: 900_000
+
+assert handler(json.loads(sys.argv[1]), Context()) == {"batchItemFailures": []}
+print(*sys.modules)
+"""
+
+
+def test_a_healthy_sync_batch_imports_nothing_slow():
+    settings = {
+        "BATCHQ_HANDLER": "orders.process",
+        "BATCHQ_METRICS_NAMESPACE": "n",
+        "BATCHQ_PAYLOAD_BUCKET": "b",
+    }
+    event = json.dumps(sqs_event({"id": 1, "quantity": 1}))
+    output = subprocess.check_output(
+        [sys.executable, "-c", HEALTHY_BATCH, event],
+        cwd=ROOT / "functions/orders",
+        env=os.environ | settings | {"PYTHONPATH": str(ROOT)},
+        text=True,
+    )
+    imported = set(output.splitlines()[-1].split())
+    assert "lambda_runtime._run.serial" in imported
+    assert not imported & {"asyncio", "boto3", "botocore", "pydantic", "lambda_runtime._aws"}
+    # From 3.13 on, the standard library's own logging may bring these two.
+    before = subprocess.check_output(
+        [sys.executable, "-c", "import logging, sys; print(*sys.modules)"], text=True
+    )
+    assert not (imported - set(before.split())) & {"dataclasses", "inspect"}

@@ -1,0 +1,153 @@
+import base64
+import json
+import sys
+import traceback
+import uuid
+from dataclasses import dataclass
+
+import pytest
+from pydantic import BaseModel, ConfigDict, field_validator
+from typing_extensions import TypedDict
+
+from lambda_runtime import InvalidPayload, Reject, S3Object
+from lambda_runtime._payloads import models
+from lambda_runtime.testing import InMemoryQueue, sqs_record
+
+CARD = "4111111111111111"
+
+
+class Payment(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    amount: int
+    card: str = ""
+    limits: dict[int, int] = {}
+    items: list[uuid.UUID] = []
+
+    @field_validator("card")
+    @classmethod
+    def known(cls, card):
+        raise ValueError(f"unknown card {card}")
+
+
+@dataclass
+class PaymentData:
+    amount: int
+
+
+class PaymentDict(TypedDict):
+    amount: int
+
+
+def test_parse_gives_a_typed_value():
+    record = sqs_record({"amount": "5"})
+    assert record.parse(Payment).amount == 5
+    assert record.parse(PaymentData) == PaymentData(5)
+    assert record.parse(PaymentDict) == {"amount": 5}
+
+
+def test_an_invalid_body_is_dead_lettered_at_once_naming_fields_and_never_values(capsys):
+    queue = InMemoryQueue(lambda record: record.parse(Payment))
+    queue.send(
+        {"amount": f"x{CARD}", "card": CARD, CARD: 1, "limits": {CARD: "x"}, "items": [CARD]}
+    )
+    queue.deliver()
+    [dead] = queue.dead_letters
+    for problem in (
+        "amount: int_parsing",
+        "card: value_error",
+        "limits.*: ",
+        "items.0: ",
+        "*: extra",
+    ):
+        assert problem in dead.reason
+    assert CARD not in dead.reason + capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "read", [lambda r: r.json(), lambda r: r.parse(Payment), lambda r: r.s3_objects()]
+)
+@pytest.mark.parametrize(
+    "body", [f"{{{CARD}", "[" * 500_000, "9" * 500_000], ids=["syntax", "deep", "long"]
+)
+def test_an_undecodable_body_is_a_value_error_and_a_rejection(read, body):
+    with pytest.raises(ValueError) as raised:
+        read(sqs_record(body))
+    assert isinstance(raised.value, Reject)
+    assert raised.value.__context__ is None
+    assert CARD not in "".join(traceback.format_exception(raised.value))
+
+
+def test_a_missing_pydantic_is_no_fault_of_the_message(monkeypatch):
+    models._adapter.cache_clear()
+    monkeypatch.setitem(sys.modules, "pydantic", None)
+    with pytest.raises(ImportError, match="requirements"):
+        sqs_record("{}").parse(Payment)
+
+
+def sns(message, **extra):
+    text = message if isinstance(message, str) else json.dumps(message)
+    topic = "arn:aws:sns:us-east-1:123456789012:t.fifo"
+    return {"Type": "Notification", "MessageId": "m", "TopicArn": topic, "Message": text, **extra}
+
+
+def event(detail, source="shop", kind="Placed"):
+    when = {"account": "1", "time": "2026-01-01T00:00:00Z", "region": "us-east-1"}
+    return {"id": "e", "detail-type": kind, "source": source, "detail": detail, **when}
+
+
+@pytest.mark.parametrize(
+    "layers", [[sns], [event], [event, sns], [sns, event], [sns, sns, event, event]]
+)
+def test_unwrap_peels_any_nesting(layers):
+    body = {"id": 1}
+    for layer in layers:
+        body = layer(body)
+    inner = sqs_record(body, id="outer", group="g").unwrap()
+    assert (inner.json(), inner.id, inner.group) == ({"id": 1}, "outer", "g")
+    assert (inner.envelopes[0], inner.envelope) == (body, layers[0]({"id": 1}))
+
+
+def test_unwrap_gives_the_topics_attributes_and_plain_text():
+    attributes = {
+        "s": {"Type": "String", "Value": "x"},
+        "b": {"Type": "Binary", "Value": base64.b64encode(b"\xff").decode()},
+    }
+    inner = sqs_record(sns("text", Subject=None, MessageAttributes=attributes)).unwrap()
+    assert (inner.body, inner.attributes) == ("text", {"s": "x", "b": b"\xff"})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "text",
+        [1],
+        {"Type": "Notification", "Message": "x"},
+        sns("x") | {"Message": {}},
+        {"detail": {}, "detail-type": "x", "source": "y"},
+    ],
+)
+def test_what_only_resembles_an_envelope_is_left_alone(body):
+    record = sqs_record(body)
+    assert record.unwrap() is record
+
+
+def test_s3_keys_are_decoded_as_each_route_requires():
+    s3 = {
+        "bucket": {"name": "b"},
+        "object": {"key": "c%2B%2B+100%25.txt", "size": 3, "versionId": "v"},
+    }
+    direct = {"Records": [{"eventName": "ObjectCreated:Put", "s3": s3}]}
+    for body in (direct, sns(direct)):
+        assert sqs_record(body).s3_objects() == [
+            S3Object("b", "c++ 100%.txt", "ObjectCreated:Put", 3, "v")
+        ]
+    detail = {"bucket": {"name": "b"}, "object": {"key": "c++ 100%25.txt"}}
+    bridged = event(detail, "aws.s3", "Object Deleted")
+    for body in (bridged, sns(bridged)):
+        assert sqs_record(body).s3_objects() == [
+            S3Object("b", "c++ 100%25.txt", "Object Deleted", None, None)
+        ]
+    assert sqs_record(sns({"Event": "s3:TestEvent"})).s3_objects() == []
+    for other in (detail, event(detail), {"Records": [{}]}, {"Records": []}):
+        with pytest.raises(InvalidPayload):
+            sqs_record(other).s3_objects()

@@ -1,0 +1,121 @@
+import asyncio
+import json
+import queue
+import threading
+import time
+
+import pytest
+from botocore.exceptions import ClientError
+
+from lambda_runtime import Message, QueueClient, Reject, Retry, Worker, batch_handler
+from lambda_runtime._hosts import worker
+from lambda_runtime._hosts.receiver import Receiver
+from tests.support import arn_of, new_queue, serial, take_bodies, throw, with_dead_letters
+from tools.emulator import wait_for
+
+
+@pytest.fixture(autouse=True)
+def short_polls(monkeypatch):
+    monkeypatch.setattr(worker, "_LONG_POLL", 1)
+
+
+def drain(aws, url, handler, **options):
+    with Worker(handler, url, **options):
+        wait_for("the queue to empty", lambda: aws.depth(url) == 0, seconds=40)
+
+
+def test_outcomes_mean_what_they_do_under_a_mapping(aws):
+    url, dead_letters = with_dead_letters(aws, receives=2, VisibilityTimeout=2)
+    seen = []
+
+    def process(record):
+        seen.append(record.body)
+        errors = {"reject": Reject(), "poison": OSError()}
+        if record.body == "retry" and record.receive_count == 1:
+            raise Retry(0)
+        if record.body in errors:
+            raise errors[record.body]
+
+    QueueClient(url).send_many(["ok", "retry", "reject", "poison"])
+    drain(aws, url, process, concurrency=2)
+    assert sorted(seen) == ["ok", "poison", "poison", "reject", "retry", "retry"]
+    assert take_bodies(aws, dead_letters) == ["reject", "poison"]
+
+
+def test_a_job_longer_than_the_visibility_timeout_runs_once(aws):
+    url, seen = new_queue(aws, VisibilityTimeout=3), []
+    QueueClient(url).send("long")
+    drain(aws, url, lambda record: seen.append(record) or time.sleep(5), concurrency=2)
+    assert len(seen) == 1
+
+
+def test_a_hand_made_fifo_queue_loses_only_its_poison(aws):
+    url, dead_letters = with_dead_letters(aws, fifo=True, receives=2)
+    seen = []
+    QueueClient(url).send_many(Message(body, group="g") for body in ["a", "poison", "b", "c"])
+    drain(aws, url, lambda r: throw(Retry(0)) if r.body == "poison" else seen.append(r.body))
+    assert (seen, take_bodies(aws, dead_letters)) == (["a", "b", "c"], ["poison"])
+
+
+def test_a_constructs_fifo_queue_tells_its_real_limit(aws):
+    url, dead_letters = with_dead_letters(aws, fifo=True, receives=23)
+    aws.client("sqs").tag_queue(QueueUrl=url, Tags={"batchq:max-receive-count": "3"})
+    settings = Receiver(serial(print), url).settings
+    assert (settings.max_receive_count, settings.dead_letter_queue) == (3, arn_of(dead_letters))
+
+
+def test_an_async_handlers_pollers_share_one_loop(aws):
+    url, loops = new_queue(aws), set()
+
+    @batch_handler(parallelism=2)
+    async def process(record):
+        loops.add(asyncio.get_running_loop())
+
+    QueueClient(url).send_many(range(40))
+    drain(aws, url, process, concurrency=3)
+    assert len(loops) == 1
+
+
+@pytest.mark.parametrize("finishes", [True, False])
+def test_stopping_keeps_what_finished_and_releases_what_never_started(aws, finishes):
+    url, started, go = new_queue(aws, VisibilityTimeout=600), queue.Queue(), threading.Event()
+    QueueClient(url).send_many(range(10))
+
+    def process(record):
+        if record.json() == 3:
+            started.put(record)
+            go.wait()
+
+    running = Worker(process, url, grace_period=30 if finishes else 0.2)
+    running.start()
+    started.get(timeout=30)
+    if finishes:
+        threading.Thread(
+            target=lambda: (
+                wait_for("stop", lambda: all(b._halted for b in running._batches)) and go.set()
+            )
+        ).start()
+    running.stop()
+    assert sorted(map(json.loads, take_bodies(aws, url))) == [4, 5, 6, 7, 8, 9]
+    assert aws.depth(url) == (0 if finishes else 1)
+    go.set()
+
+
+def test_slow_messages_are_not_hoarded(aws):
+    receiver = Receiver(serial(print, parallelism=2), new_queue(aws))
+    assert receiver.fitting(5) == 2
+    for seconds_each, fit in [(60, 0), (2, 4), (0.01, 10)]:
+        receiver._turn = seconds_each
+        assert receiver.fitting(5) == fit
+
+
+def test_a_missing_queue_stops_it(aws):
+    with pytest.raises(ClientError):
+        Worker(print, "no-such-queue").start()
+    url = new_queue(aws)
+    running = Worker(print, url)
+    running.start()
+    aws.client("sqs").delete_queue(QueueUrl=url)
+    assert running._stopping.wait(30)
+    with pytest.raises(ClientError):
+        running.stop()
