@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from aws_cdk import Duration
@@ -79,14 +79,35 @@ def checked_filters(
 
 def _check_pattern(pattern: str, only_key: str | None, problems: Problems) -> None:
     try:
-        keys = set(json.loads(pattern).keys())
-    except (ValueError, AttributeError):
+        rules = dict(json.loads(pattern).items())
+        keys = set(_top_keys(rules))
+    except (ValueError, AttributeError, TypeError):
         problems.error(f"filters has a pattern that is not a JSON object: {pattern[:80]!r}.")
         return
     if len(pattern) > 4096:
         problems.error(f"filters has a pattern of {len(pattern):,} characters. Keep it to 4,096.")
-    if only_key and (others := sorted(keys - {only_key, "$or"})):
+    for key, value in _bare_values(rules):
+        problems.error(f"filters has {key!r}: {value!r}. A pattern lists its values: [{value!r}].")
+    if only_key and (others := sorted(keys - {only_key})):
         problems.error(
             f"filters matches on {others}, but only {only_key!r} can be matched here, and what "
             f"matches no pattern is deleted. Write {{{only_key!r}: {{...}}}}."
         )
+
+
+def _top_keys(rules: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in rules.items():
+        yield from (k for branch in value for k in _top_keys(branch)) if key == "$or" else [key]
+
+
+def _bare_values(rules: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+    for key, value in rules.items():
+        if isinstance(value, dict):
+            yield from _bare_values(value)
+        elif not isinstance(value, list):
+            yield key, value
+
+
+def check_starting_position(position: lambda_.StartingPosition, problems: Problems) -> None:
+    if position not in (lambda_.StartingPosition.TRIM_HORIZON, lambda_.StartingPosition.LATEST):
+        problems.error(f"starting_position ({position}) must be TRIM_HORIZON or LATEST.")

@@ -12,4 +12,5 @@ def qualified_name(scope: Construct) -> str:
     while stack.nested_stack_parent:
         stack = stack.nested_stack_parent
     path = stack.node.path
-    return (literal(stack.stack_name) or path) + scope.node.path.removeprefix(path)
+    name = (literal(stack.stack_name) or path) + scope.node.path.removeprefix(path)
+    return name.encode("ascii", "backslashreplace").decode()  # As a metric dimension must be.

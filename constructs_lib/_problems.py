@@ -60,6 +60,17 @@ class Problems:
             return None
         return int(seconds)
 
+    def kind(self, name: str, value: object, kinds: type | tuple[type, ...], wanted: str) -> bool:
+        """Whether the option is unset or of the right class."""
+        if value is None or isinstance(value, kinds):
+            return True
+        self.error(f"{name} ({describe(value)}) must be {wanted}.")
+        return False
+
+    def resource(self, name: str, value: object, attribute: str, wanted: str) -> bool:
+        """Like `kind`, for the CDK's interfaces, which `isinstance` cannot test."""
+        return hasattr(value, attribute) or self.kind(name, value, (), wanted)
+
     def refuse(self, options: Mapping[str, object], why: str) -> None:
         """Report each of these options that is set, since it cannot take effect."""
         for name, value in options.items():
@@ -78,3 +89,8 @@ def describe(value: object) -> str:
 def literal(text: str) -> str | None:
     """The text, unless it is only known at deploy time."""
     return None if "${Token[" in text else text
+
+
+def as_text(count: float) -> str:
+    """A count, which may be a token, for an environment variable."""
+    return str(count) if isinstance(count, int) else Token.as_string(count)

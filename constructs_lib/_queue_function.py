@@ -2,28 +2,36 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aws_cdk import Duration, RemovalPolicy
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_lambda as lambda_
-from aws_cdk import aws_logs as logs
+from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from . import _mapping as mapping
-from ._function.build import build_function, code_for
+from ._consumer import Features
+from ._function.build import code_for
 from ._function.options import FunctionOptions
 from ._function.rules import check_function, reserved_concurrency
+from ._monitoring.alarms import Alarms
 from ._nag import acknowledge
 from ._problems import Problems
+from ._queue_consumer import QueueConsumer
 from ._queues.build import build_queues
 from ._queues.existing import as_queue
 from ._queues.options import DEFAULT_BATCH_SIZE, QueueOptions
 from ._queues.rules import Consumption, check_same_place, kind_is_fifo, plan_queues
+from ._retries import DeadLetterRetry, check_retry
+
+if TYPE_CHECKING:
+    from aws_cdk import aws_dynamodb as dynamodb
+    from aws_cdk import aws_sns as sns
 
 
-class BatchQueueFunction(Construct):
+class BatchQueueFunction(QueueConsumer):
     """A queue, its dead-letter queue, and a function that handles one message at a time.
 
     Args:
@@ -52,14 +60,17 @@ class BatchQueueFunction(Construct):
             state its `visibility_timeout`, `dead_letter_queue` and `max_receive_count`.
         dead_letter_queue: An existing queue, or its ARN or URL.
         removal_policy: Default: the dead-letter queue and the logs outlive the stack.
+        idempotent: Drop repeated deliveries. True makes the DynamoDB table; or give one.
+        payload_bucket: Where senders leave large bodies. True makes the bucket; or give one.
+        retry_dead_letters: Redrive them on a schedule. Default: they wait for `batchq`.
+        alarms: False for none, or `Alarms(...)` for other thresholds.
+        alarm_topic: Notified by every alarm. Default: the alarms have no action.
+        metrics: Whether the runtime emits its four custom metrics.
+        dashboard: Whether to add a CloudWatch dashboard.
         **function_options: Any other option of `lambda.Function`.
     """
 
-    queue: sqs.IQueue
-    dead_letter_queue: sqs.IQueue
-    function: lambda_.Function
     event_source_mapping: lambda_.EventSourceMapping
-    log_group: logs.ILogGroup
 
     def __init__(
         self,
@@ -89,6 +100,13 @@ class BatchQueueFunction(Construct):
         queue: sqs.IQueue | str | None = None,
         dead_letter_queue: sqs.IQueue | str | None = None,
         removal_policy: RemovalPolicy | None = None,
+        idempotent: dynamodb.ITable | bool = False,
+        payload_bucket: s3.IBucket | bool = False,
+        retry_dead_letters: DeadLetterRetry | None = None,
+        alarms: Alarms | bool = True,
+        alarm_topic: sns.ITopic | None = None,
+        metrics: bool = True,
+        dashboard: bool = False,
         **function_options: Any,
     ) -> None:
         super().__init__(scope, id)
@@ -118,7 +136,19 @@ class BatchQueueFunction(Construct):
             encryption_key=encryption_key,
             removal_policy=removal_policy,
         )
+        features = Features(
+            idempotent=idempotent,
+            payload_bucket=payload_bucket,
+            alarms=alarms,
+            alarm_topic=alarm_topic,
+            metrics=metrics,
+            dashboard=dashboard,
+            encryption_key=encryption_key,
+            removal_policy=removal_policy,
+        )
 
+        features.check(problems)
+        check_retry(retry_dead_letters, problems)
         fifo = kind_is_fifo(source)
         size = problems.count("batch_size", batch_size, 1, 10 if fifo else mapping.MAX_BATCH_SIZE)
         window = mapping.window_seconds(max_batching_window, problems)
@@ -135,16 +165,12 @@ class BatchQueueFunction(Construct):
         code = code_for(self, function, problems)
 
         queues = build_queues(self, source, plan)
-        built = build_function(
-            self, function, code, settings=queues.settings, removal_policy=removal_policy
-        )
-        queues.grant_consume(built.function)
-        self.queue, self.dead_letter_queue = queues.queue, queues.dead_letter_queue
-        self.function, self.log_group = built.function, built.log_group
+        target = self._build_function(function, code, features, queues.settings)
+        self._connect(queues, features, retry_dead_letters)
         self.event_source_mapping = lambda_.EventSourceMapping(
             self,
             "Mapping",
-            target=built.target,
+            target=target,
             event_source_arn=self.queue.queue_arn,
             report_batch_item_failures=True,
             batch_size=batch_size,

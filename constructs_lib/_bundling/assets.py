@@ -67,9 +67,15 @@ def runtime_files() -> files.Files:
 class RuntimeLayer(lambda_.LayerVersion):
     def __init__(self, stack: Stack) -> None:
         source = runtime_files()
+        self._users: list[lambda_.Function] = []
         self.digest = files.fingerprint(source)
         code = _asset(stack, self.digest, lambda folder: files.copy(source, folder))
         super().__init__(stack, _LAYER_ID, code=code, description="batch-queue-function's runtime")
+
+    def add_to(self, function: lambda_.Function) -> None:
+        if function not in self._users:
+            self._users.append(function)
+            function.add_layers(self)
 
     @classmethod
     def of(cls, stack: Stack) -> RuntimeLayer:

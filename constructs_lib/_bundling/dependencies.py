@@ -98,7 +98,7 @@ def dependencies_of(entry: Path) -> Dependencies | None:
     pylock = uv(
         *("export", "--frozen", "--no-default-groups", *_PYLOCK),
         *(flag for name in _NEVER_BUNDLED for flag in ("--prune", name)),
-        *(() if (entry / "src").is_dir() else ("--no-emit-project",)),
+        *(() if installs_src(entry) else ("--no-emit-project",)),
         folder=entry,
         failure="its uv.lock cannot be read. Run `uv lock` there.",
     )
@@ -108,12 +108,26 @@ def dependencies_of(entry: Path) -> Dependencies | None:
     return Dependencies(entry, fingerprint({}, packages, _fingerprint_all(local)), pylock)
 
 
+def installs_src(entry: Path) -> bool:
+    """Whether the entry is a package whose `src` folder is installed into the bundle."""
+    project = entry / "pyproject.toml"
+    if (entry / "requirements.txt").is_file() or not (
+        (entry / "src").is_dir() and project.is_file()
+    ):
+        return False
+    return b"[build-system]" in project.read_bytes()
+
+
 def _declares_packages(pyproject: Path) -> bool:
     try:
-        project = tomllib.loads(pyproject.read_text(encoding="utf-8-sig")).get("project")
+        document = tomllib.loads(pyproject.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise BundlingError(f"{pyproject} is not valid TOML: {error}.") from None
-    return bool(project and (project.get("dependencies") or (pyproject.parent / "src").is_dir()))
+    if document.get("tool", {}).get("poetry", {}).get("dependencies", {}).keys() - {"python"}:
+        raise BundlingError("its dependencies are Poetry's. Export them to a requirements.txt.")
+    project = document.get("project", {})
+    declared = project.get("dependencies") or "dependencies" in project.get("dynamic", ())
+    return bool(declared) or installs_src(pyproject.parent)
 
 
 def _named_in(requirements: Path, entry: Path, above: tuple[Path, ...]) -> Iterator[Path]:

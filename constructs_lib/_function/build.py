@@ -18,6 +18,8 @@ from .._nag import acknowledge
 from .._problems import Problems
 from .options import DEFAULT_MEMORY, DEFAULT_TIMEOUT, FunctionOptions
 
+ENTRY_POINT = "lambda_runtime.entry_point.handler"
+
 _NETWORK_INTERFACE_ACTIONS = [
     *("ec2:AssignPrivateIpAddresses", "ec2:UnassignPrivateIpAddresses"),
     *("ec2:CreateNetworkInterface", "ec2:DeleteNetworkInterface"),
@@ -53,7 +55,7 @@ def build_function(
     *,
     settings: Mapping[str, str],
     removal_policy: RemovalPolicy | None,
-    entry_point: str = "lambda_runtime.entry_point.handler",
+    entry_point: str = ENTRY_POINT,
 ) -> Built:
     others = {name: value for name, value in options.others.items() if value is not None}
     log_group = others.pop("log_group", None) or logs.LogGroup(
@@ -64,6 +66,9 @@ def build_function(
         removal_policy=others.pop("log_removal_policy", removal_policy or RemovalPolicy.RETAIN),
     )
     role = others.pop("role", None) or _own_role(scope, others)
+    if isinstance(role, iam.Role) and Stack.of(role) is not Stack.of(scope):
+        # As an imported role its new policy lands in this stack, which avoids a cycle.
+        role = iam.Role.from_role_arn(scope, "ImportedRole", role.role_arn)
     if "log_format" not in others:
         others.setdefault("logging_format", lambda_.LoggingFormat.JSON)
     layer = RuntimeLayer.of(Stack.of(scope))
@@ -78,18 +83,18 @@ def build_function(
         timeout=options.timeout or Duration.seconds(DEFAULT_TIMEOUT),
         memory_size=options.memory_size or DEFAULT_MEMORY,
         environment={**options.environment, **handler, **settings},
-        layers=[*others.pop("layers", ()), layer],
         log_group=log_group,
         role=role,
         **others,
     )
+    layer.add_to(function)
     log_group.grant_write(function)
     if "vpc" in others:
         statement = iam.PolicyStatement(actions=_NETWORK_INTERFACE_ACTIONS, resources=["*"])
         function.add_to_role_policy(statement)
     acknowledge(
         function,
-        "Batches are delivered synchronously, so these settings would never be used.",
+        "A failed invocation leaves its records in their source, so there is nothing to keep.",
         "Serverless-LambdaDLQ",
         "Serverless-LambdaAsyncFailureDestination",
     )

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 
+from .._bundling.dependencies import installs_src
+
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def mistake_in(folder: Path, handler: str) -> str | None:
     *package, name = handler.replace("/", ".").split(".")
     module = Path(*package)
-    roots = [folder, folder / "src"] if (folder / "pyproject.toml").is_file() else [folder]
+    roots = [folder, folder / "src"] if installs_src(folder) else [folder]
     candidates = [
         root / file for root in roots for file in (f"{module}.py", module / "__init__.py")
     ]

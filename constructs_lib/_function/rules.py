@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_logs as logs
 
 from lambda_runtime import _settings
 
@@ -27,9 +28,13 @@ _ASYNC_ONLY = (
 _SHORT_LOG_RETENTIONS = ("ONE_DAY", "THREE_DAYS", "FIVE_DAYS", "ONE_WEEK")
 
 
-def check_function(options: FunctionOptions, problems: Problems) -> int | None:
+def check_function(
+    options: FunctionOptions, problems: Problems, *, needs_handler: bool = True
+) -> int | None:
     """Returns the timeout in seconds, if it is known."""
-    for rule in (_code, _handler, _runtime, _capacity, _environment, _logs, _others):
+    if needs_handler:
+        _handler(options, problems)
+    for rule in (_code, _runtime, _capacity, _environment, _logs, _others):
         rule(options, problems)
     if options.timeout is None:
         return DEFAULT_TIMEOUT
@@ -76,6 +81,8 @@ def _runtime(options: FunctionOptions, problems: Problems) -> None:
     version = re.fullmatch(r"python3\.(\d+)", name)
     if not version or int(version[1]) < 11:
         problems.error(f"runtime ({name}) must be Python 3.11 or newer. Leave it unset for 3.14.")
+    wanted = "a lambda.Architecture, such as Architecture.ARM_64"
+    problems.kind("architecture", options.architecture, lambda_.Architecture, wanted)
 
 
 def _capacity(options: FunctionOptions, problems: Problems) -> None:
@@ -87,6 +94,9 @@ def _capacity(options: FunctionOptions, problems: Problems) -> None:
             f"provisioned_concurrency ({provisioned}) is more than "
             f"reserved_concurrent_executions ({reserved}). Lower the one or raise the other."
         )
+    if options.others.get("snap_start"):
+        both = {"provisioned_concurrency": options.provisioned_concurrency}
+        problems.refuse(both, "Lambda does not combine it with snap_start. Choose one.")
     if len(layers := options.others.get("layers") or ()) > 4:
         problems.error(
             f"layers has {len(layers)} layers, but Lambda allows 5 and the runtime is one. "
@@ -103,6 +113,11 @@ def _environment(options: FunctionOptions, problems: Problems) -> None:
     for name, value in options.environment.items():
         if name in _settings.SET_BY_CONSTRUCTS:
             problems.error(f"environment sets {name}, which the construct sets. Remove it.")
+        if literal(name) and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]+", name):
+            problems.error(
+                f"environment has the name {name!r}. Lambda needs a letter, then one or more "
+                "letters, digits or underscores."
+            )
         if not isinstance(value, str):
             problems.error(f"environment[{name!r}] ({describe(value)}) must be a string.")
     known = {name: literal(str(value)) or "" for name, value in options.environment.items()}
@@ -121,6 +136,8 @@ def _logs(options: FunctionOptions, problems: Problems) -> None:
     if others.get("log_group"):
         ours = {name: others.get(name) for name in ("log_retention", "log_removal_policy")}
         problems.refuse(ours, "set it on the log_group that you gave.")
+    elif not problems.kind("log_retention", retention, logs.RetentionDays, "a logs.RetentionDays"):
+        return
     elif retention is not None and retention.name in _SHORT_LOG_RETENTIONS:
         problems.error(
             f"log_retention ({retention.name}) is shorter than the life of a dead letter, whose "

@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from aws_cdk import Duration, RemovalPolicy, Stack, Token
+from aws_cdk import Duration, RemovalPolicy, Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_sqs as sqs
@@ -15,6 +15,7 @@ from lambda_runtime import _settings
 from .._grants import CONSUME, SEND, grant_key
 from .._nag import acknowledge
 from .._names import qualified_name
+from .._problems import as_text
 from .existing import definition_of
 from .options import DEFAULT_RETENTION, LONGEST_RETENTION, QueueOptions, QueuePlan
 
@@ -31,7 +32,7 @@ class Queues:
     def settings(self) -> dict[str, str]:
         return {
             _settings.DEAD_LETTER_QUEUE: self.dead_letter_queue.queue_arn,
-            _settings.MAX_RECEIVE_COUNT: _text(self.plan.receive_limit),
+            _settings.MAX_RECEIVE_COUNT: as_text(self.plan.receive_limit),
         }
 
     def grant_consume(self, grantee: iam.IGrantable, *extra_actions: str) -> iam.Grant:
@@ -64,7 +65,7 @@ def build_queues(scope: Construct, options: QueueOptions, plan: QueuePlan) -> Qu
             "maxReceiveCount": plan.redrive_count,
         }
         if plan.fifo:
-            definition.tags.set_tag(_settings.MAX_RECEIVE_COUNT_TAG, _text(plan.receive_limit))
+            definition.tags.set_tag(_settings.MAX_RECEIVE_COUNT_TAG, as_text(plan.receive_limit))
     imported = definition_of(dead_letters) is None
     dead_letter_key = dead_letters.encryption_master_key or (key if imported else None)
     return Queues(queue, dead_letters, plan, key, dead_letter_key)
@@ -122,7 +123,3 @@ def _default_name(scope: Construct, fifo: bool) -> str:
     digest = hashlib.sha256(path.encode()).hexdigest()[:8]
     readable = re.sub(r"[^A-Za-z0-9_-]", "", path.replace("/", "-"))[-66:]
     return f"{readable}-{digest}{'.fifo' if fifo else ''}"
-
-
-def _text(count: float) -> str:
-    return str(count) if isinstance(count, int) else Token.as_string(count)

@@ -35,7 +35,8 @@ def as_queue(
 ) -> sqs.IQueue | None:
     """A queue from a queue, its ARN or its URL."""
     if not isinstance(given, str):
-        return given
+        wanted = "a queue, or its ARN or URL as a string"
+        return given if problems.resource(option, given, "queue_arn", wanted) else None
     id = f"Existing{option.title().replace('_', '')}"
     if literal(given) is None:
         arn = _arn_at_deploy_time(scope, given)

@@ -57,6 +57,8 @@ def plan_queues(
     if dead_letter_queue:
         _check_dead_letter_queue(options, dead_letter_queue, fifo, problems)
         check_same_place("dead_letter_queue", dead_letter_queue, options.queue or scope, problems)
+    if options.queue and dead_letter_queue and not has_policy:
+        _check_no_cycle(scope, options.queue, dead_letter_queue, problems)
     count = redrive.max_receive_count if redrive else options.max_receive_count
     headroom = 2 * reading.batch_size if fifo else 0
     counts = _counts_from_policy if has_policy else _counts_from_limit
@@ -98,6 +100,8 @@ def _check_existing(
         refused["encryption_key"] = options.encryption_key
     else:
         wanted["visibility_timeout"] = options.visibility_timeout
+    if options.queue and is_fifo(options.queue) is None:
+        wanted["fifo"] = options.fifo
     if redrive:
         refused["max_receive_count"] = options.max_receive_count
         if options.dead_letter_queue is not redrive.queue:
@@ -136,6 +140,17 @@ def _check_dead_letter_queue(
             f"dead_letter_queue ({name}) keeps messages for {kept:,} s, no longer than its "
             "source. A message keeps its age when it is moved, so it could expire on arrival. "
             "Give that queue a retention_period of 14 days.",
+        )
+
+
+def _check_no_cycle(
+    scope: Construct, queue: sqs.IQueue, dead_letters: sqs.IQueue, problems: Problems
+) -> None:
+    here = Stack.of(scope)
+    if definition_of(dead_letters) and dead_letters.stack is here and queue.stack is not here:
+        problems.error(
+            f"dead_letter_queue ({describe(dead_letters)}) is in this stack and the queue in "
+            "another, so each stack would depend on the other. Define it beside the queue."
         )
 
 

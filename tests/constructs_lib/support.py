@@ -2,6 +2,7 @@ import json
 
 import pytest
 from aws_cdk import Stack
+from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk.assertions import Annotations, Match, Template
 from cfnlint.api import lint
 
@@ -58,8 +59,7 @@ def allowed(document):
     for policy in resources(document, "IAM::Policy").values():
         for statement in policy["PolicyDocument"]["Statement"]:
             for resource in as_list(statement["Resource"]):
-                key = resource["Fn::GetAtt"][0][:-8] if "Fn::GetAtt" in resource else str(resource)
-                actions.setdefault(key, set()).update(as_list(statement["Action"]))
+                actions.setdefault(readable(resource), set()).update(as_list(statement["Action"]))
     return actions
 
 
@@ -71,3 +71,18 @@ def warnings(stack):
     found = Annotations.from_stack(stack).find_warning("*", Match.any_value())
     texts = [str(warning.entry.data) for warning in found]
     return " ".join(text for text in texts if "batch-queue-function" in text)
+
+
+def table(stack, key="id", stream=dynamodb.StreamViewType.NEW_IMAGE, **options):
+    partition_key = dynamodb.Attribute(name=key, type=dynamodb.AttributeType.STRING)
+    return dynamodb.Table(stack, "Table", partition_key=partition_key, stream=stream, **options)
+
+
+def readable(value):
+    """A reference as its logical id without the hash, and a join as its text."""
+    match value:
+        case {"Fn::GetAtt": [name, _]}:
+            return name[:-8]
+        case {"Fn::Join": [separator, parts]}:
+            return separator.join(map(readable, parts))
+    return str(value)

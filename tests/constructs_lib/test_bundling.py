@@ -207,6 +207,19 @@ def test_a_stale_or_missing_lock_is_an_error(entry, bundle):
         bundle(entry)
 
 
+@pytest.mark.parametrize(
+    ("contents", "handler", "message"),
+    [
+        ({"pyproject.toml": '[tool.poetry.dependencies]\nsix = "*"'}, "orders.process", "Poetry"),
+        ({"pyproject.toml": "", "src/h.py": "def process(r): ..."}, "h.process", "there is no"),
+    ],
+)
+def test_a_bundle_that_could_not_be_imported_is_refused(entry, bundle, contents, handler, message):
+    write(entry, contents)
+    with pytest.raises(ConfigurationError, match=message):
+        bundle(entry, handler=handler)
+
+
 def test_a_missing_wheel_is_named(entry, bundle):
     wheel(entry.parent / "wheels", "native", "cp314-cp314-manylinux2014_x86_64")
     require(entry, "native")

@@ -109,7 +109,8 @@ def evaluate(node, references):
 
 
 def test_a_parameter_may_hold_a_url_or_an_arn(stack):
-    orders(stack, queue=CfnParameter(stack, "Queue").value_as_string, **STATED)
+    parameter = CfnParameter(stack, "Queue").value_as_string
+    orders(stack, queue=parameter, fifo=False, **STATED)
     expression = only(template(stack), "Lambda::EventSourceMapping")["EventSourceArn"]
     arn = "arn:aws-cn:sqs:cn-north-1:123456789012:orders"
     for value in (arn, "https://sqs.cn-north-1.amazonaws.com.cn/123456789012/orders"):
@@ -129,3 +130,16 @@ def test_queues_that_cannot_work_together():
 def test_a_dead_letter_queue_that_forgets_too_soon_is_a_warning(stack):
     orders(stack, dead_letter_queue=sqs.Queue(stack, "Dead"))
     assert "dead-letters-expire-early" in warnings(stack)
+
+
+def test_a_parameters_kind_of_queue_is_asked_for(stack):
+    parameter = CfnParameter(stack, "Queue")
+    assert "fifo is needed" in mistakes(stack, queue=parameter.value_as_string, **STATED)
+    assert "as a string" in mistakes(stack, id="Other", queue=parameter)
+
+
+def test_a_dead_letter_queue_that_would_make_a_cycle_is_refused(stack):
+    queue = sqs.Queue(Stack(stack.node.root, "Queues"), "Existing")
+    assert "beside the queue" in mistakes(
+        stack, queue=queue, dead_letter_queue=sqs.Queue(stack, "D")
+    )

@@ -207,3 +207,14 @@ def test_a_snapshot_does_not_follow_the_code(tmp_path):
         return snapshot_template(stack)
 
     assert snapshot_with("pass") == snapshot_with("print(1)")
+
+
+def test_a_role_from_another_stack_makes_no_cycle(stack):
+    lambda_service = iam.ServicePrincipal("lambda.amazonaws.com")
+    role = iam.Role(Stack(stack.node.root, "Roles"), "Role", assumed_by=lambda_service)
+    orders(stack, role=role)
+    document = template(stack)
+    [policy] = resources(document, "IAM::Policy")
+    function = next(r for r in document["Resources"].values() if r["Type"].endswith("::Function"))
+    assert policy in function["DependsOn"]
+    assert allowed(document)["OrdersQueue"] > CONSUME

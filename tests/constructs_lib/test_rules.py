@@ -71,6 +71,22 @@ def test_mistakes_come_together_each_with_its_way_out(stack):
         ({"layers": [object()] * 5}, "at most 4"),
         ({"retry_attempts": 0}, "asynchronous"),
         ({"log_retention": logs.RetentionDays.ONE_WEEK}, "TWO_WEEKS"),
+        ({"filters": [{"$or": [{"type": ["a"]}, {"body": ["b"]}]}]}, "only 'body'"),
+        ({"filters": [{"body": {"type": "order"}}]}, "lists its values: ['order']"),
+        ({"environment": {"my-key": "1"}}, "'my-key'"),
+        (
+            {
+                "snap_start": lambda_.SnapStartConf.ON_PUBLISHED_VERSIONS,
+                "provisioned_concurrency": 1,
+            },
+            "Choose one",
+        ),
+        ({"architecture": "arm64"}, "Architecture.ARM_64"),
+        ({"log_retention": 30}, "RetentionDays"),
+        ({"alarms": {"errors": 2}}, "Alarms(...)"),
+        ({"idempotent": "yes"}, "True or a table"),
+        ({"payload_bucket": "name"}, "True or a bucket"),
+        ({"retry_dead_letters": True}, "DeadLetterRetry(...)"),
         ({"tracign": True}, "Did you mean tracing?"),
     ],
 )

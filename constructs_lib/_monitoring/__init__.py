@@ -1,0 +1,3 @@
+"""Alarms and a dashboard, on plain metrics."""
+
+NAMESPACE = "BatchQueueFunction"

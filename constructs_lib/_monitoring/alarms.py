@@ -1,0 +1,107 @@
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING
+
+from aws_cdk import Duration, Stack
+from aws_cdk import aws_cloudwatch as cloudwatch
+from aws_cdk import aws_iam as iam
+from constructs import Construct
+
+from .._problems import Problems
+from .signals import Signal
+
+if TYPE_CHECKING:
+    from aws_cdk import aws_sns as sns
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alarms:
+    """Each alarm fires when its figure, over five minutes, reaches this. None turns it off.
+
+    Attributes:
+        dead_letters: Messages in the dead-letter queue, or stream records newly stored as failed.
+        oldest_message: The oldest waiting message's age, or a stream's iterator age.
+        errors: Invocations that failed as a whole.
+        throttles: Throttled invocations.
+        failed_records: Records that failed and will come back. Needs `metrics`.
+        delivery_failures: Stream batches that Lambda could not write to the failure bucket.
+    """
+
+    dead_letters: int | None = 1
+    oldest_message: Duration | None = field(default_factory=lambda: Duration.hours(1))
+    errors: int | None = 1
+    throttles: int | None = 1
+    failed_records: int | None = 10
+    delivery_failures: int | None = 1
+
+
+def check_alarms(alarms: Alarms | bool, topic: sns.ITopic | None, problems: Problems) -> None:
+    if not problems.kind("alarms", alarms, (Alarms, bool), "True, False or Alarms(...)"):
+        return
+    if alarms is False:
+        problems.refuse({"alarm_topic": topic}, "alarms is False. Remove one or the other.")
+    if isinstance(alarms, Alarms):
+        problems.seconds("alarms.oldest_message", alarms.oldest_message, 1, 365 * 86_400)
+        for name in (each.name for each in fields(alarms) if each.name != "oldest_message"):
+            problems.count(f"alarms.{name}", getattr(alarms, name), 1)
+    if problems.resource("alarm_topic", topic, "topic_arn", "an SNS topic") and topic:
+        if topic.fifo:
+            problems.error("alarm_topic is a FIFO topic, and alarms need a standard one.")
+        if topic.master_key and "alias/aws/sns" in topic.master_key.key_arn:
+            problems.error(
+                "alarm_topic is encrypted with alias/aws/sns, which CloudWatch may not use, so "
+                "no alarm would arrive. Encrypt it with a customer key."
+            )
+
+
+def build_alarms(
+    scope: Construct, signals: Sequence[Signal], alarms: Alarms, topic: sns.ITopic | None
+) -> dict[str, cloudwatch.Alarm]:
+    built = {}
+    for signal in signals:
+        threshold = getattr(alarms, signal.setting)
+        if threshold is None:
+            continue
+        if isinstance(threshold, Duration):
+            threshold = threshold.to_seconds()
+        built[re.sub(r"(?<=.)([A-Z])", r"_\1", signal.id).lower()] = cloudwatch.Alarm(
+            scope,
+            f"{signal.id}Alarm",
+            metric=signal.metric,
+            threshold=min(threshold, signal.ceiling or threshold) * signal.scale,
+            evaluation_periods=1,
+            alarm_description=signal.advice,
+            # An idle queue, or a function without errors, reports nothing at all.
+            treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
+        )
+    if topic and built:
+        _notify(scope, topic, list(built.values()))
+    return built
+
+
+def _notify(scope: Construct, topic: sns.ITopic, alarms: Sequence[cloudwatch.Alarm]) -> None:
+    from aws_cdk.aws_cloudwatch_actions import SnsAction
+
+    for alarm in alarms:
+        alarm.add_alarm_action(SnsAction(topic))
+    # Any topic policy, such as a TLS-only one, replaces the default that let CloudWatch publish.
+    # It names the account and not the alarms, or a topic in another stack would make a cycle.
+    ours = {"StringEquals": {"aws:SourceAccount": Stack.of(scope).account}}
+    service = iam.ServicePrincipal("cloudwatch.amazonaws.com")
+    marker = f"AlarmsMayPublish{Stack.of(scope).node.addr}"
+    if not isinstance(topic, Construct) or topic.node.try_find_child(marker):
+        return
+    Construct(topic, marker)
+    topic.add_to_resource_policy(
+        iam.PolicyStatement(
+            principals=[service],
+            actions=["sns:Publish"],
+            resources=[topic.topic_arn],
+            conditions=ours,
+        )
+    )
+    if topic.master_key:
+        topic.master_key.grant(service, "kms:Decrypt", "kms:GenerateDataKey*")

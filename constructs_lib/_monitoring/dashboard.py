@@ -1,0 +1,22 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from aws_cdk import aws_cloudwatch as cloudwatch
+from constructs import Construct
+
+from .signals import Signal, metric, runtime_metric
+
+
+def build_dashboard(
+    scope: Construct, signals: Sequence[Signal], function: str, consumer: str | None
+) -> cloudwatch.Dashboard:
+    """`consumer` is the runtime's metric dimension, if it emits metrics."""
+    graphs = {signal.id: [signal.metric] for signal in signals}
+    graphs["Duration"] = [metric("AWS/Lambda", "Duration", "p99", FunctionName=function)]
+    if consumer:
+        names = ("Succeeded", "Failed", "DeadLettered", "Unstarted")
+        graphs.pop("FailedRecords")
+        graphs = {"Records": [runtime_metric(name, consumer) for name in names], **graphs}
+    widgets = [cloudwatch.GraphWidget(title=t, left=left, width=8) for t, left in graphs.items()]
+    return cloudwatch.Dashboard(scope, "Dashboard", widgets=[widgets])

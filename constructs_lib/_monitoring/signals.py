@@ -1,0 +1,99 @@
+"""What is worth watching, for each kind of source."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from aws_cdk import aws_cloudwatch as cloudwatch
+
+from . import NAMESPACE
+
+
+@dataclass(frozen=True)
+class Signal:
+    id: str  # The alarm's construct id.
+    setting: str  # The field of `Alarms` that holds its threshold.
+    metric: cloudwatch.Metric
+    advice: str
+    scale: int = 1  # From the threshold's unit to the metric's.
+    ceiling: float | None = None  # The highest threshold at which it can still fire in time.
+
+
+def metric(namespace: str, name: str, statistic: str, **dimensions: str) -> cloudwatch.Metric:
+    """Over five minutes, the CDK's default."""
+    return cloudwatch.Metric(
+        namespace=namespace, metric_name=name, statistic=statistic, dimensions_map=dimensions
+    )
+
+
+def runtime_metric(name: str, consumer: str) -> cloudwatch.Metric:
+    return metric(NAMESPACE, name, "Sum", Consumer=consumer)
+
+
+def queue_signals(
+    queue: str, dead_letters: str, retention: float | None, name: str
+) -> list[Signal]:
+    # Visible messages, because SQS does not count the ones that it moves as sent.
+    present = metric(
+        "AWS/SQS", "ApproximateNumberOfMessagesVisible", "Maximum", QueueName=dead_letters
+    )
+    age = metric("AWS/SQS", "ApproximateAgeOfOldestMessage", "Maximum", QueueName=queue)
+    return [
+        Signal("DeadLetters", "dead_letters", present, f"There are dead letters. {_see_why(name)}"),
+        Signal(
+            "OldestMessage",
+            "oldest_message",
+            age,
+            f"Messages wait too long. Run: batchq status {name}",
+            ceiling=retention / 2 if retention else None,
+        ),
+    ]
+
+
+def stream_signals(function: str, mapping: str, name: str, *, metrics: bool) -> list[Signal]:
+    stored = f"Records were put among the failures. {_see_why(name)}"
+    exhausted = metric(
+        "AWS/Lambda",
+        "OnFailureDestinationDeliveredEventCount",
+        "Sum",
+        EventSourceMappingUUID=mapping,
+    )
+    age = metric("AWS/Lambda", "IteratorAge", "Maximum", FunctionName=function)
+    dropped = metric("AWS/Lambda", "DestinationDeliveryFailures", "Sum", FunctionName=function)
+    rejected = Signal(
+        "RejectedRecords", "dead_letters", runtime_metric("DeadLettered", name), stored
+    )
+    return [
+        Signal("DeadLetters", "dead_letters", exhausted, stored),
+        *([rejected] if metrics else []),
+        Signal("OldestMessage", "oldest_message", age, "The function is behind its stream.", 1000),
+        Signal(
+            "DeliveryFailures",
+            "delivery_failures",
+            dropped,
+            "Lambda could not write to the failure bucket, and dropped records. "
+            "Read them from the stream before they expire.",
+        ),
+    ]
+
+
+def function_signals(function: str, name: str, *, metrics: bool) -> list[Signal]:
+    errors = metric("AWS/Lambda", "Errors", "Sum", FunctionName=function)
+    throttles = metric("AWS/Lambda", "Throttles", "Sum", FunctionName=function)
+    logs = f"Run: batchq logs {name}"
+    # Reported failures are not Lambda errors, so only the runtime's own metric shows them.
+    failed = Signal(
+        "FailedRecords",
+        "failed_records",
+        runtime_metric("Failed", name),
+        f"Records are failing. {logs}",
+    )
+    return [
+        Signal("Errors", "errors", errors, f"Whole invocations are failing. {logs}"),
+        Signal("Throttles", "throttles", throttles, "The function is throttled."),
+        *([failed] if metrics else []),
+    ]
+
+
+def _see_why(name: str) -> str:
+    return f"Run: batchq dlq list {name} --group-by error"

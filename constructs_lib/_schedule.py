@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from aws_cdk import Duration
+from aws_cdk import aws_events as events
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from constructs import Construct
+
+from ._nag import acknowledge
+
+_NEXT_RUN = "The event carries nothing, and the next run does whatever a failed one left."
+
+
+def scheduled_code(name: str) -> lambda_.Code:
+    """For a function that runs only this library's code. Its handler is `index.handler`."""
+    return lambda_.Code.from_inline(f"from lambda_runtime.scheduled import {name} as handler\n")
+
+
+def run_on_schedule(
+    scope: Construct,
+    function: lambda_.IFunction,
+    schedule: events.Schedule,
+    *,
+    enabled: bool = True,
+) -> events.Rule:
+    rule = events.Rule(scope, "Schedule", schedule=schedule, enabled=enabled)
+    # Directly, because importing aws_events_targets loads much of the CDK.
+    definition = rule.node.default_child
+    assert isinstance(definition, events.CfnRule)
+    definition.targets = [events.CfnRule.TargetProperty(id="Function", arn=function.function_arn)]
+    service = iam.ServicePrincipal("events.amazonaws.com")
+    function.add_permission("Schedule", principal=service, source_arn=rule.rule_arn)
+    function.configure_async_invoke(retry_attempts=0, max_event_age=Duration.minutes(1))
+    acknowledge(rule, _NEXT_RUN, "Serverless-EventBusDLQ")
+    acknowledge(function, _NEXT_RUN, "Serverless-LambdaAsyncFailureDestination")
+    return rule
