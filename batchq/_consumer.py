@@ -1,0 +1,146 @@
+"""From what the user typed to a source, its mapping, its function and its failures."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from lambda_runtime import _settings
+from lambda_runtime._aws.clients import client, error_code
+from lambda_runtime._aws.sqs import SqsQueue
+from lambda_runtime._failures.s3 import LambdaDestination
+from lambda_runtime._failures.sqs import SqsFailureStore
+from lambda_runtime._failures.store import FailureStore
+
+from ._errors import CommandError
+
+
+def is_stack_path(name: str) -> bool:
+    return "/" in name and not name.startswith(("arn:", "http://", "https://"))
+
+
+class Consumer:
+    """Everything beyond the source is looked up on first use, so a command needs only its own
+    permissions."""
+
+    def __init__(self, name: str) -> None:
+        address = name
+        if is_stack_path(name):
+            address = self._from_stack(name)
+        is_stream = address.startswith("arn:") and ":sqs:" not in address
+        self.name = name
+        self.queue = None if is_stream else _existing_queue(address)
+        self.source_arn = self.queue.arn if self.queue else address
+        if self.source_arn.count(":") < 5:
+            raise CommandError(f"{name} is not a whole ARN.")
+        self.region = self.source_arn.split(":")[3]
+
+    def _from_stack(self, path: str) -> str:
+        stack, _, construct = path.partition("/")
+        found = {id[-8:]: physical for id, physical in _resources(stack)}
+
+        def resource(child: str) -> str | None:
+            # The CDK ends a logical id with this hash of the construct's path.
+            digest = hashlib.md5(f"{construct}/{child}/Resource".encode(), usedforsecurity=False)
+            return found.get(digest.hexdigest()[:8].upper())
+
+        if mapping := resource("Mapping"):
+            self.mappings = [client("lambda").get_event_source_mapping(UUID=mapping)]
+            return str(self.mappings[0]["EventSourceArn"])
+        if function := resource("Function"):
+            self.function = client("lambda").get_function_configuration(FunctionName=function)
+            if queue := self.variables.get(_settings.QUEUE):
+                return queue
+        raise CommandError(f"the stack {stack} has no consumer with the id {construct}.")
+
+    def require_queue(self) -> SqsQueue:
+        if self.queue is None:
+            raise CommandError(f"{self.name} reads a stream, and this command works on queues.")
+        return self.queue
+
+    @cached_property
+    def mappings(self) -> list[dict[str, Any]]:
+        paginator = client("lambda", self.region).get_paginator("list_event_source_mappings")
+        pages = paginator.paginate(EventSourceArn=self.source_arn)
+        mappings = [mapping for page in pages for mapping in page["EventSourceMappings"]]
+        if not self.queue and len(mappings) != 1:
+            raise CommandError(
+                f"that stream has {len(mappings)} consumers. Name one as Stack/ConstructId."
+            )
+        return mappings
+
+    def require_mappings(self) -> list[dict[str, Any]]:
+        if not self.mappings:
+            raise CommandError(f"no event source mapping reads {self.name}.")
+        return self.mappings
+
+    @cached_property
+    def function(self) -> dict[str, Any]:
+        """The function's configuration; empty if nothing reads the source."""
+        if not self.mappings:
+            return {}
+        lambda_ = client("lambda", self.region)
+        return dict(
+            lambda_.get_function_configuration(FunctionName=self.mappings[0]["FunctionArn"])
+        )
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return dict(self.function.get("Environment", {}).get("Variables", {}))
+
+    @property
+    def log_group(self) -> str | None:
+        if not self.function:
+            return None
+        default = f"/aws/lambda/{self.function['FunctionName']}"
+        return str(self.function.get("LoggingConfig", {}).get("LogGroup") or default)
+
+    @cached_property
+    def dead_letter_queue(self) -> SqsQueue | None:
+        policy = self.queue.redrive_policy() if self.queue else None
+        return SqsQueue(policy[0]) if policy else None
+
+    def runtime_store(self, hold: int | None = None) -> FailureStore | None:
+        """Where a stream consumer's runtime keeps what it rejects."""
+        location = self.variables.get(_settings.FAILURE_STORE)
+        prefix = self.variables.get(_settings.FAILURE_PREFIX)
+        if location and not location.startswith("s3://"):
+            return SqsFailureStore(location, prefix, hold)
+        return FailureStore.open(location, prefix=prefix) if location else None
+
+    def failure_stores(self, hold: int | None = None) -> list[FailureStore]:
+        if self.queue:
+            if not self.dead_letter_queue:
+                raise CommandError(f"{self.name} has no dead-letter queue. Name the source queue.")
+            return [SqsFailureStore(self.dead_letter_queue.arn, hold=hold)]
+        mapping = self.mappings[0]
+        stores = [store] if (store := self.runtime_store(hold)) else []
+        destination = mapping.get("DestinationConfig", {}).get("OnFailure", {}).get("Destination")
+        if destination and ":s3:" in destination:
+            bucket = destination.rpartition(":")[2]
+            stores.append(LambdaDestination(bucket, mapping["FunctionArn"], self.region))
+        if not stores:
+            raise CommandError(f"{self.name} has no failure store, and no S3 failure destination.")
+        return stores
+
+
+def _existing_queue(address: str) -> SqsQueue:
+    try:
+        queue = SqsQueue(address)
+        queue.attributes()
+    except Exception as error:
+        if "NonExistentQueue" in error_code(error) or error_code(error) == "QueueDoesNotExist":
+            raise CommandError(
+                f"there is no queue {address}. Check its name, the Region and the account."
+            ) from None
+        raise
+    return queue
+
+
+def _resources(stack: str) -> Iterator[tuple[str, str]]:
+    paginator = client("cloudformation").get_paginator("list_stack_resources")
+    for page in paginator.paginate(StackName=stack):
+        for resource in page["StackResourceSummaries"]:
+            yield resource["LogicalResourceId"], resource.get("PhysicalResourceId", "")

@@ -1,0 +1,125 @@
+"""The dead letters that a command's options select."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Self
+
+from lambda_runtime import _sources
+from lambda_runtime._aws.sqs_messages import reason_of
+from lambda_runtime._failures.redrive import selection
+from lambda_runtime._failures.store import Failure, FailureStore
+
+from ._consumer import Consumer
+from ._errors import CommandError
+from ._log_events import FailureLog, record_ids
+from ._terminal import note, progress
+
+_PAGE = 80
+# Words with a digit in them are ids and amounts, unless they are a status code.
+_PARTICULAR = re.compile(r"(?i)(?<!http )(?<!status )(?<!code )(?<![\w-])(?=[\w-]*\d)[\w-]+")
+
+
+def error_of(failure: Failure) -> str:
+    return ": ".join(filter(None, (failure.error_type, failure.error_message))) or "unknown"
+
+
+def kind_of_error(failure: Failure) -> str:
+    """The error without what differs from one message to the next."""
+    message = _PARTICULAR.sub("#", failure.error_message or "")
+    return ": ".join(filter(None, (failure.error_type, message))) or "unknown"
+
+
+def body_of(failure: Failure) -> str:
+    try:
+        return _sources.read({"Records": list(failure.records[:1])}).records[0].body
+    except (ValueError, IndexError):
+        return json.dumps(failure.records[:1])[1:-1]
+
+
+class DeadLetters:
+    """A context manager that releases whatever was read and not removed."""
+
+    def __init__(
+        self,
+        consumer: Consumer,
+        error: str | None,
+        ids: Sequence[str] | None,
+        limit: int | None,
+        hold: int | None,
+        slowest_rate: float | None = None,
+    ) -> None:
+        if error == "":
+            raise CommandError("--error is empty, which would select everything.")
+        dead_letter_queue = consumer.dead_letter_queue
+        self._depth = sum(dead_letter_queue.depth()) if dead_letter_queue else None
+        if slowest_rate and not hold:  # What is sent slowly must stay hidden for longer.
+            at_that_rate = min(self._depth or _PAGE, limit or 10**9) / slowest_rate
+            hold = int(min(120 + (self._depth or 0) / 50 + at_that_rate, 3600))
+        self._stores = consumer.failure_stores(hold)
+        self._log = FailureLog(consumer)
+        self._error = error
+        self._ids = set(ids or ())
+        self._unseen = set(self._ids)
+        self._limit = limit
+        self._stack = ExitStack()
+        self.complete = True
+        which = [
+            *([f"whose error contains {error!r}"] if error else []),
+            *([f"with the id {', '.join(ids)}"] if ids else []),
+            *([f"up to {limit:,}"] if limit else []),
+            *([f"of about {self._depth:,}"] if self._depth is not None else []),
+        ]
+        self.description = f"the dead letters of {consumer.name} ({', '.join(which) or 'all'})"
+
+    def __enter__(self) -> Self:
+        if self._error:
+            self._log.load()  # First, since messages are hidden only for so long.
+        self._advance = self._stack.enter_context(progress("Reading", self._depth))
+        for store in self._stores:
+            self._stack.enter_context(store)
+        return self
+
+    def __exit__(self, error_type: object, *rest: object) -> None:
+        self._stack.close()
+        if error_type is not None:
+            return
+        if not self.complete:
+            note(
+                "Not everything could be seen: another reader holds some messages, or the queue is "
+                "very long, or it is FIFO and shows only the first ten of each group."
+            )
+        if self._unseen and self._limit != 0:
+            raise CommandError(
+                f"found no dead letter with the id {', '.join(sorted(self._unseen))}."
+            )
+
+    def pages(self) -> Iterator[tuple[FailureStore, Sequence[Failure]]]:
+        for store in self._stores:
+            for page in selection(store, self._wanted, self._limit):
+                yield store, page
+                self._limit = None if self._limit is None else self._limit - len(page)
+                if self._limit == 0 or (self._ids and not self._unseen):
+                    return
+            self.complete &= store.complete
+
+    def explained(self) -> Iterator[Failure]:
+        return (self._log.explained(failure) for _, page in self.pages() for failure in page)
+
+    def _wanted(self, failure: Failure) -> bool:
+        self._advance(1)
+        if self._ids:
+            # Also the id under which it was logged, before the runtime moved it.
+            earlier = (reason_of(record).get("messageId") for record in failure.records)
+            named = self._ids & {failure.id, *record_ids(failure), *earlier}
+            self._unseen -= named
+            if not named:
+                return False
+        if not self._error:
+            return True
+        failure = self._log.explained(failure)
+        texts = (error_of(failure), kind_of_error(failure))
+        return any(self._error.casefold() in text.casefold() for text in texts)

@@ -1,0 +1,200 @@
+"""dlq list, export, redrive and purge."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lambda_runtime._failures.redrive import Attempt, BackToQueue, Target
+from lambda_runtime._failures.replay import ThroughFunction
+from lambda_runtime._failures.store import Failure
+
+from ._consumer import Consumer
+from ._dead_letters import DeadLetters, body_of, error_of, kind_of_error
+from ._files import export_line
+from ._terminal import (
+    JsonOption,
+    QueueArgument,
+    YesOption,
+    age,
+    confirm,
+    note,
+    shortened,
+    show,
+)
+
+ErrorOption = Annotated[str | None, typer.Option(help="Only errors that contain this text.")]
+IdOption = Annotated[list[str] | None, typer.Option("--id", help="Only this one. Repeatable.")]
+LimitOption = Annotated[int | None, typer.Option(min=1, help="Stop after this many.")]
+HoldOption = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=43_200,
+        help="Seconds for which read messages stay hidden if batchq is killed. "
+        "Default: a minute, and more for a long queue.",
+    ),
+]
+
+
+class Grouping(StrEnum):
+    error = "error"
+
+
+def list_(
+    queue: QueueArgument,
+    group_by: Annotated[Grouping | None, typer.Option(help="Count instead of listing.")] = None,
+    error: ErrorOption = None,
+    ids: IdOption = None,
+    limit: LimitOption = None,
+    hold: HoldOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show dead letters and their errors. They stay where they are."""
+    counts: Counter[str] = Counter()
+    with DeadLetters(Consumer(queue), error, ids, limit, hold) as dead_letters:
+        for failure in dead_letters.explained():
+            if not (group_by or as_json or counts):
+                show(False, {}, _row("ID", "AGE", "RECEIVES", "ERROR", "BODY"))
+            counts[kind_of_error(failure)] += 1
+            if not group_by:
+                _show(failure, as_json)
+    for kind, count in counts.most_common() if group_by else ():
+        show(as_json, {"error": kind, "count": count}, f"{count:>9,}  {shortened(kind, 200)}")
+    note(f"{counts.total():,} listed.")
+
+
+def _show(failure: Failure, as_json: bool) -> None:
+    seconds, error, body = time.time() - failure.stored_at, error_of(failure), body_of(failure)
+    fields = {
+        "id": failure.id,
+        "age_seconds": round(seconds),
+        "receives": failure.receive_count,
+        "records": len(failure.records),
+        "error": error,
+        "body": body,
+    }
+    receives = str(failure.receive_count or "-")
+    show(as_json, fields, _row(failure.id, age(seconds), receives, error, body))
+
+
+def _row(id: str, age: str, receives: str, error: str, body: str) -> str:
+    return f"{id:<36}  {age:>4}  {receives:>8}  {shortened(error, 44):<44}  {shortened(body, 40)}"
+
+
+def export(
+    queue: QueueArgument,
+    file: Annotated[Path | None, typer.Argument(help="Default: standard output.")] = None,
+    error: ErrorOption = None,
+    ids: IdOption = None,
+    limit: LimitOption = None,
+    hold: HoldOption = None,
+    yes: YesOption = False,
+    as_json: Annotated[bool, typer.Option("--json", help="An export always is.")] = True,
+) -> None:
+    """Copy dead letters to JSON Lines that `batchq send` can read. They stay where they are.
+
+    Exits with 1 if some could not be seen.
+    """
+    consumer, count = Consumer(queue), 0
+    dead_letters = DeadLetters(consumer, error, ids, limit, hold)
+    file = None if file == Path("-") else file
+    if file and file.exists():
+        confirm(f"Overwrite {file}?", yes)
+    with dead_letters, file.open("w", encoding="utf-8") if file else nullcontext(sys.stdout) as out:
+        for failure in dead_letters.explained():
+            out.write(export_line(failure, from_queue=consumer.queue is not None) + "\n")
+            count += 1
+    note(f"{count:,} exported.")
+    if not dead_letters.complete:
+        raise typer.Exit(1)
+
+
+def redrive(
+    queue: QueueArgument,
+    error: ErrorOption = None,
+    ids: IdOption = None,
+    limit: LimitOption = None,
+    rate: Annotated[float | None, typer.Option(min=0.1, help="At most this many a second.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List them instead.")] = False,
+    hold: HoldOption = None,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Send dead letters back to their queue, or invoke a stream's function with them.
+
+    Each is removed only after that has worked, so this is safe to kill and run again.
+    """
+    if dry_run:
+        return list_(queue, None, error, ids, limit, hold, as_json)
+    consumer = Consumer(queue)
+    dead_letters = DeadLetters(consumer, error, ids, limit, hold, slowest_rate=rate)
+    confirm(f"Redrive {dead_letters.description}?", yes)
+    target: Target = (
+        BackToQueue(consumer.queue)
+        if consumer.queue
+        else ThroughFunction(consumer.mappings[0]["FunctionArn"], consumer.runtime_store())
+    )
+    counts, paced = Counter(redriven=0, failed=0), _pacer(rate)
+    try:
+        with dead_letters:
+            for store, page in dead_letters.pages():
+                for attempt in (each for some in paced(page) for each in target(store, some)):
+                    _report(attempt, counts)
+    finally:
+        show(as_json, counts, f"{counts['redriven']:,} redriven, {counts['failed']:,} failed.")
+    if counts["failed"]:
+        raise typer.Exit(1)
+    return None
+
+
+def _report(attempt: Attempt, counts: Counter[str]) -> None:
+    counts["failed" if attempt.problem else "redriven"] += 1
+    if attempt.problem:
+        note(f"{attempt.failure.id}: {attempt.problem}")
+
+
+def _pacer(rate: float | None) -> Callable[[Sequence[Failure]], Iterator[Sequence[Failure]]]:
+    """Splits pages into portions, and waits before each for as long as the one before it earned."""
+    next_at = 0.0
+
+    def paced(page: Sequence[Failure]) -> Iterator[Sequence[Failure]]:
+        nonlocal next_at
+        size = max(1, int(rate / 4)) if rate else len(page)
+        for start in range(0, len(page), size):
+            time.sleep(max(0, next_at - time.monotonic()))
+            portion = page[start : start + size]
+            next_at = time.monotonic() + (len(portion) / rate if rate else 0)
+            yield portion
+
+    return paced
+
+
+def purge(
+    queue: QueueArgument,
+    error: ErrorOption = None,
+    ids: IdOption = None,
+    limit: LimitOption = None,
+    hold: HoldOption = None,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Delete dead letters for good. Those that arrive meanwhile are kept."""
+    dead_letters = DeadLetters(Consumer(queue), error, ids, limit, hold)
+    confirm(f"Delete {dead_letters.description} for good?", yes)
+    count = 0
+    try:
+        with dead_letters:
+            for store, page in dead_letters.pages():
+                store.remove(page)
+                count += len(page)
+    finally:
+        show(as_json, {"deleted": count}, f"{count:,} deleted.")

@@ -1,0 +1,135 @@
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import typer
+
+from lambda_runtime import _settings
+from lambda_runtime._aws.clients import client
+from lambda_runtime._aws.sqs import SqsQueue
+
+from ._consumer import Consumer
+from ._terminal import JsonOption, QueueArgument, show
+
+_DAY = 86_400
+
+
+@dataclass(frozen=True)
+class Facts:
+    queue: dict[str, str]
+    dead_letters: dict[str, str] | None
+    redrive_count: int | None
+    mapping: dict[str, Any]
+    timeout: int
+    reserved: int | None
+    variables: dict[str, str]
+
+    @property
+    def fifo(self) -> bool:
+        return self.queue["QueueArn"].endswith(".fifo")
+
+
+def visibility_timeout(facts: Facts) -> str | None:
+    visibility = int(facts.queue["VisibilityTimeout"])
+    advised = 6 * facts.timeout + facts.mapping.get("MaximumBatchingWindowInSeconds", 0)
+    if visibility >= advised:
+        return None
+    return (
+        f"It is {visibility} s and the function's timeout is {facts.timeout} s, so a message "
+        f"could be delivered again too early. Raise it to {advised} s."
+    )
+
+
+def partial_reporting(facts: Facts) -> str | None:
+    if "ReportBatchItemFailures" in facts.mapping.get("FunctionResponseTypes", ()):
+        return None
+    return "It is off, so reported failures are deleted. Turn on ReportBatchItemFailures."
+
+
+def dead_letter_queue(facts: Facts) -> str | None:
+    if facts.dead_letters:
+        return None
+    return "There is none, so a failing message returns until it expires. Add a redrive policy."
+
+
+def dead_letter_retention(facts: Facts) -> str | None:
+    if not facts.dead_letters:
+        return None
+    kept, waited = (int(q["MessageRetentionPeriod"]) for q in (facts.dead_letters, facts.queue))
+    # On a standard queue, a message keeps its age when it is moved.
+    if kept == 14 * _DAY or kept - (0 if facts.fifo else waited) >= _DAY:
+        return None
+    return (
+        f"Dead letters are kept for {kept / _DAY:.3g} days and messages for {waited / _DAY:.3g}, "
+        "so one could expire before anyone looks. Keep them for 14 days."
+    )
+
+
+def concurrency(facts: Facts) -> str | None:
+    most = (facts.mapping.get("ScalingConfig") or {}).get("MaximumConcurrency")
+    if facts.reserved is None or (most and most <= facts.reserved):
+        return None
+    return (
+        f"Reserved concurrency ({facts.reserved}) will throttle the mapping, and each throttle "
+        "spends a receive. Set the mapping's maximum concurrency no higher than that."
+    )
+
+
+def runtime_settings(facts: Facts) -> str | None:
+    address = facts.variables.get(_settings.DEAD_LETTER_QUEUE)
+    actual = facts.dead_letters["QueueArn"] if facts.dead_letters else None
+    if address and SqsQueue(address).arn != actual:
+        return f"{_settings.DEAD_LETTER_QUEUE} is {address}, but the queue's is {actual}."
+    try:
+        limit = _settings.positive_integer(facts.variables, _settings.MAX_RECEIVE_COUNT)
+    except ValueError as error:
+        return str(error)
+    if limit is None:
+        return None
+    needed = limit + (2 * facts.mapping["BatchSize"] if facts.fifo else 0)
+    count = facts.redrive_count or 0
+    if count == needed or (facts.fifo and count > needed):
+        return None
+    return (
+        f"{_settings.MAX_RECEIVE_COUNT} is {limit}, which needs a redrive policy of {needed} "
+        f"receives, but the queue's has {facts.redrive_count}."
+    )
+
+
+CHECKS: list[Callable[[Facts], str | None]] = [
+    *(visibility_timeout, partial_reporting, dead_letter_queue),
+    *(dead_letter_retention, concurrency, runtime_settings),
+]
+
+
+def doctor(queue: QueueArgument, as_json: JsonOption = False) -> None:
+    """Check a queue consumer for settings that lose or repeat messages. Exits with 1 if any."""
+    consumer = Consumer(queue)
+    source, lambda_ = consumer.require_queue(), client("lambda", consumer.region)
+    policy, dead_letters = source.redrive_policy(), consumer.dead_letter_queue
+    healthy = True
+    for mapping in consumer.require_mappings():
+        function = lambda_.get_function_configuration(FunctionName=mapping["FunctionArn"])
+        reserved = lambda_.get_function_concurrency(FunctionName=function["FunctionName"])
+        facts = Facts(
+            queue=source.attributes(),
+            dead_letters=dead_letters.attributes() if dead_letters else None,
+            redrive_count=policy[1] if policy else None,
+            mapping=mapping,
+            timeout=function["Timeout"],
+            reserved=reserved.get("ReservedConcurrentExecutions"),
+            variables=function.get("Environment", {}).get("Variables", {}),
+        )
+        for check in CHECKS:
+            problem, name = check(facts), check.__name__
+            healthy &= problem is None
+            show(
+                as_json,
+                {"function": function["FunctionName"], "check": name, "problem": problem},
+                f"{'PROBLEM' if problem else 'ok':<7}  {name.replace('_', ' ')}"
+                + (f": {problem}" if problem else ""),
+            )
+    if not healthy:
+        raise typer.Exit(1)

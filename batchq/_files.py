@@ -1,0 +1,77 @@
+"""The files that batchq reads and writes: JSON Lines of bodies, and exports."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lambda_runtime._aws import sqs_messages
+from lambda_runtime._failures.redrive import deduplication_id
+from lambda_runtime._failures.store import Failure
+
+from ._errors import CommandError
+
+_EXPORT = "batchqExport"
+_EXPORTED_FIELDS = ("messageId", "body", "attributes", "messageAttributes")
+
+
+def read_text(path: Path) -> str:
+    data = sys.stdin.buffer.read() if path == Path("-") else path.read_bytes()
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise CommandError(f"{_name(path)}, line {line}, is not UTF-8. Save it as UTF-8.") from None
+
+
+def export_line(failure: Failure, *, from_queue: bool) -> str:
+    line = {
+        _EXPORT: 1,
+        "id": failure.id,
+        "storedAt": failure.stored_at,
+        "errorType": failure.error_type,
+        "errorMessage": failure.error_message,
+    }
+    match failure.records:
+        case [{"messageId": failure.id} as raw] if from_queue:
+            return json.dumps(line | {name: raw[name] for name in _EXPORTED_FIELDS})
+    return json.dumps(line | {"Records": failure.records})  # So that the line is a Lambda event.
+
+
+def messages_in(path: Path, *, fifo: bool) -> Iterator[tuple[str, sqs_messages.Entry]]:
+    """Each line's place, for error messages, and its message."""
+    # Not splitlines(), which also splits at characters that JSON allows inside a string.
+    lines = read_text(path).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if not line:
+            continue
+        place = f"{_name(path)}, line {number}"
+        try:
+            value = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            problem = getattr(error, "msg", "it is too deep or too long")
+            raise CommandError(
+                f"{place}, is not JSON: {problem}. Each line must hold one whole JSON value. "
+                "Nothing was sent."
+            ) from None
+        is_export = isinstance(value, dict) and _EXPORT in value
+        yield place, _exported(value, place, fifo) if is_export else {"MessageBody": line}
+
+
+def _exported(line: dict[str, Any], place: str, fifo: bool) -> sqs_messages.Entry:
+    if line[_EXPORT] != 1:
+        raise CommandError(f"{place}, is from a newer export. Upgrade batch-queue-function.")
+    if "body" not in line:
+        raise CommandError(f"{place}, is an export with no body, so it is no queue message.")
+    try:
+        key = deduplication_id(line["messageId"]) if fifo else None
+        return sqs_messages.resend(line, deduplication_id=key)
+    except (AttributeError, KeyError, TypeError):
+        raise CommandError(f"{place}, has lost the form of an export. Nothing was sent.") from None
+
+
+def _name(path: Path) -> str:
+    return "standard input" if path == Path("-") else str(path)

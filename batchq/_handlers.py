@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lambda_runtime._loading import LambdaHandler, load
+
+from ._errors import CommandError
+
+HandlerArgument = Annotated[str, typer.Argument(help="module.function, such as orders.process.")]
+EntryOption = Annotated[Path, typer.Option(help="The folder that holds the handler.")]
+
+
+def load_handler(name: str, entry: Path) -> LambdaHandler:
+    sys.path.insert(0, str(entry.resolve()))
+    try:
+        return load(name)
+    except Exception as error:
+        hint = " Give its folder with --entry." if isinstance(error, ModuleNotFoundError) else ""
+        raise CommandError(f"cannot load {name}: {type(error).__name__}: {error}.{hint}") from None

@@ -1,0 +1,87 @@
+"""Reading a consumer's logs."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from lambda_runtime._aws.clients import client, error_code
+from lambda_runtime._failures.store import Failure
+from lambda_runtime._logs import RECORD_FAILED
+
+from ._consumer import Consumer
+from ._errors import explain
+from ._terminal import note, progress
+
+_OLDEST_DEAD_LETTER = 15 * 86_400
+
+
+def log_lines(consumer: Consumer, since: float, term: str | None) -> Iterator[tuple[int, str, str]]:
+    """(milliseconds, event id, line) for each line that contains `term`."""
+    search = {"logGroupName": consumer.log_group, "startTime": max(int(since * 1000), 0)}
+    if term and re.fullmatch(r"[\w.:-]+", term):  # Anything else could be read as a pattern.
+        search["filterPattern"] = f'"{term}"'
+    paginator = client("logs", consumer.region, read_timeout=60, attempts=8).get_paginator(
+        "filter_log_events"
+    )
+    for page in paginator.paginate(**search):
+        for event in page["events"]:
+            id = event.get("eventId") or f"{event['logStreamName']}/{event['timestamp']}"
+            for line in event["message"].split("\n"):
+                if line.strip() and (term or "") in line:
+                    yield event["timestamp"], id, line.rstrip()
+
+
+class FailureLog:
+    """Supplies the error for a failure that SQS or Lambda moved, which therefore has no reason."""
+
+    def __init__(self, consumer: Consumer) -> None:
+        self._consumer = consumer
+        self._errors: dict[str, tuple[str, str]] | None = None
+
+    def explained(self, failure: Failure) -> Failure:
+        if failure.error_message is not None:
+            return failure
+        for id in record_ids(failure):
+            if error := self.load().get(id):
+                return replace(failure, error_type=error[0], error_message=error[1])
+        return failure
+
+    def load(self) -> dict[str, tuple[str, str]]:
+        """The last error of each record, from one pass over the logs."""
+        if self._errors is not None:
+            return self._errors
+        errors = self._errors = {}
+        try:
+            if self._consumer.log_group:
+                with progress("Reading the failure log") as advance:
+                    since = time.time() - _OLDEST_DEAD_LETTER
+                    for _, _, line in log_lines(self._consumer, since, RECORD_FAILED):
+                        errors.update(_error_in(line))
+                        advance(1)
+        except Exception as error:
+            if not error_code(error):
+                raise
+            note(f"Some errors are unknown, because the logs cannot be read: {explain(error)}")
+        return errors
+
+
+def _error_in(line: str) -> dict[str, tuple[str, str]]:
+    with suppress(ValueError, RecursionError):
+        match json.loads(line):
+            case {"messageId": str(id), "errorType": str(kind), "errorMessage": str(text), **rest}:
+                if rest.get("message") == RECORD_FAILED:
+                    # A KPL aggregate is stored whole, under the id that its parts extend.
+                    return {id.partition("#")[0]: (sys.intern(kind), sys.intern(text))}
+    return {}
+
+
+def record_ids(failure: Failure) -> list[str]:
+    """The ids under which the runtime logged a failure's records."""
+    records = (record for record in failure.records if isinstance(record, dict))
+    return [str(id) for record in records if (id := record.get("messageId", record.get("eventID")))]

@@ -1,0 +1,82 @@
+from __future__ import annotations
+
+import json
+import logging
+import sys
+import traceback
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lambda_runtime import BatchFailed
+from lambda_runtime._outcomes import text_of
+from lambda_runtime._settle.settlement import Settlement
+from lambda_runtime.testing import LambdaContext, sqs_event
+
+from ._errors import CommandError
+from ._files import read_text
+from ._handlers import EntryOption, HandlerArgument, load_handler
+from ._terminal import JsonOption, note, show
+
+
+class _Watching(LambdaContext):
+    settlement: Settlement
+
+    def watch(self, settlement: Settlement) -> None:
+        super().watch(settlement)
+        self.settlement = settlement
+
+
+def run(
+    handler: HandlerArgument,
+    event: Annotated[Path | None, typer.Option(help="A Lambda event, or - for stdin.")] = None,
+    body: Annotated[list[str] | None, typer.Option(help="A message body. Repeatable.")] = None,
+    entry: EntryOption = Path(),
+    timeout: Annotated[float, typer.Option(min=0.1, help="The function's, in seconds.")] = 30,
+    idempotent: Annotated[bool, typer.Option("--idempotent", help="As on the construct.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a handler here and show each record's outcome. The runtime makes no AWS calls.
+
+    Exits with 1 unless every record succeeded or was skipped.
+    """
+    if bool(event) == bool(body):
+        raise CommandError("give either --event FILE or --body TEXT.")
+    batch = _event_in(event) if event else sqs_event(*body or ())
+    logging.getLogger("lambda_runtime").setLevel(logging.CRITICAL)  # Failures are shown below.
+    with redirect_stdout(sys.stderr), suppress(BatchFailed):
+        function = load_handler(handler, entry)
+        context = _Watching(timeout, idempotent=idempotent)
+        function(batch, context)
+    settlement = context.settlement
+    outcomes = {
+        record: settlement.run.outcome(record) for record in settlement.run.delivery.records
+    }
+    for record, outcome in outcomes.items():
+        error = outcome.error
+        described = None if error is None else f"{type(error).__name__}: {text_of(error)}"
+        acknowledged = settlement.acknowledged(record)
+        fate = "acknowledged" if acknowledged else "comes back"
+        if acknowledged and record in settlement.dead_lettered:
+            fate = "dead-lettered"
+        show(
+            as_json,
+            {"id": record.id, "status": outcome.status, "fate": fate, "error": described},
+            f"{record.id}  {outcome.status:<9}  {fate:<13}  {described or ''}".rstrip(),
+        )
+        if outcome.status in ("failed", "timed_out") and not as_json:
+            for line in "".join(traceback.format_exception(error)).splitlines():
+                note(f"    {line}")
+    if settlement.run.voided or not all(outcome._finished for outcome in outcomes.values()):
+        raise typer.Exit(1)
+
+
+def _event_in(path: Path) -> object:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise CommandError(f"{path}, line {error.lineno}, is not JSON: {error.msg}.") from None
+    except RecursionError:
+        raise CommandError(f"{path} is nested too deeply.") from None

@@ -1,0 +1,83 @@
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lambda_runtime import Message, QueueClient, SendFailed
+
+from ._consumer import Consumer
+from ._errors import CommandError, explain
+from ._files import messages_in
+from ._terminal import JsonOption, QueueArgument, note, progress, show
+
+_CHUNK = 200
+
+
+def send(
+    queue: QueueArgument,
+    bodies: Annotated[list[str] | None, typer.Argument(help="Bodies, sent as they are.")] = None,
+    file: Annotated[
+        Path | None,
+        typer.Option("--file", "-f", help="JSON Lines: a body on each line, or an export."),
+    ] = None,
+    group: Annotated[str | None, typer.Option(help="For messages that have none.")] = None,
+    attribute: Annotated[
+        list[str] | None, typer.Option("--attribute", "-a", help="NAME=VALUE. Repeatable.")
+    ] = None,
+    delay: Annotated[int | None, typer.Option(min=0, help="Seconds.")] = None,
+    payload_bucket: Annotated[str | None, typer.Option(help="For oversize bodies.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Send messages: the arguments, a file, or else standard input."""
+    if bodies and file:
+        raise CommandError("give bodies or --file, not both.")
+    if not bodies and not file and sys.stdin.isatty():
+        raise CommandError("give bodies, --file, or JSON Lines on standard input.")
+    source = Consumer(queue).require_queue()
+    client = QueueClient(source.arn, payload_bucket=payload_bucket)
+    shared = Message("", attributes=_attributes(attribute or []), group=group, delay=delay)._entry
+    given = [(f"argument {n}", {"MessageBody": body}) for n, body in enumerate(bodies or (), 1)]
+    places, messages = [], []
+    for place, own in given or messages_in(file or Path("-"), fifo=source.fifo):
+        entry = shared | own
+        if attributes := shared.get("MessageAttributes", {}) | own.get("MessageAttributes", {}):
+            entry["MessageAttributes"] = attributes
+        if problem := client._problem_with(entry):
+            raise CommandError(f"{place}, cannot be sent: {problem}. Nothing was sent.")
+        places.append(place)
+        messages.append(Message._from_entry(entry))
+
+    with progress("Sending", len(messages)) as advance:
+        for start in range(0, len(messages), _CHUNK):
+            try:
+                ids = client.send_many(messages[start : start + _CHUNK])
+            except SendFailed as error:
+                raise _unsent(error, places[start:], sent_before=start) from None
+            for id in ids if as_json else ():
+                show(True, {"id": id}, "")
+            advance(len(ids))
+    if not as_json:
+        show(False, {}, f"Sent {len(messages):,} to {source.name}.")
+
+
+def _attributes(pairs: list[str]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise CommandError(f"--attribute takes NAME=VALUE, not {pair!r}.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def _unsent(error: SendFailed, places: list[str], sent_before: int) -> CommandError:
+    """Says exactly where to pick up: which messages failed, and where the untried ones begin."""
+    last_sent = max(error.sent, default=-1)
+    for position in error.failed:
+        if position < last_sent:
+            note(f"Not sent: {places[position]}")
+    cause = error.failed[min(error.failed)]
+    rest = f" Nothing was sent from {places[last_sent + 1]} on." if places[last_sent + 1 :] else ""
+    return CommandError(
+        f"sent {sent_before + len(error.sent):,}, then {explain(cause) or cause}{rest}"
+    )

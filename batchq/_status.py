@@ -1,0 +1,67 @@
+"""status, pause and resume."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from lambda_runtime._aws.clients import client
+
+from ._consumer import Consumer
+from ._errors import CommandError
+from ._terminal import JsonOption, QueueArgument, progress, show
+
+_PATIENCE_SECONDS = 180
+
+
+def status(queue: QueueArgument, as_json: JsonOption = False) -> None:
+    """Show what is waiting, in flight, delayed and dead-lettered, and whether it is paused."""
+    consumer = Consumer(queue)
+    facts: dict[str, Any] = {"source": consumer.source_arn}
+    if consumer.queue:
+        dead_letters = consumer.dead_letter_queue
+        facts |= consumer.queue.depth()._asdict()
+        facts["dead_letters"] = sum(dead_letters.depth()) if dead_letters else None
+    else:
+        facts["last_result"] = consumer.mappings[0].get("LastProcessingResult")
+        facts["dead_letters"] = 0
+        for store in consumer.failure_stores():
+            with store:
+                facts["dead_letters"] += sum(1 for _ in store.list())
+    states = [mapping["State"] for mapping in consumer.mappings]
+    facts["paused"] = all(state.startswith("Disabl") for state in states) if states else None
+    if as_json:
+        return show(True, facts, "")
+    unknown = {"dead_letters": "no dead-letter queue", "paused": "no event source mapping"}
+    for name, value in facts.items():
+        if isinstance(value, int):
+            value = ("yes" if value else "no") if isinstance(value, bool) else f"{value:,}"
+        show(False, {}, f"{name.replace('_', ' '):<13} {value or unknown.get(name, '-')}")
+    return None
+
+
+def pause(queue: QueueArgument, as_json: JsonOption = False) -> None:
+    """Stop delivering to the function. Records wait in their source, and go on ageing."""
+    _switch(Consumer(queue), as_json, enabled=False)
+
+
+def resume(queue: QueueArgument, as_json: JsonOption = False) -> None:
+    """Deliver to the function again."""
+    _switch(Consumer(queue), as_json, enabled=True)
+
+
+def _switch(consumer: Consumer, as_json: bool, *, enabled: bool) -> None:
+    lambda_ = client("lambda", consumer.region)
+    wanted = "Enabled" if enabled else "Disabled"
+    give_up = time.monotonic() + _PATIENCE_SECONDS
+    for mapping in consumer.require_mappings():
+        uuid, function = mapping["UUID"], mapping["FunctionArn"]
+        if mapping["State"] != wanted:
+            lambda_.update_event_source_mapping(UUID=uuid, Enabled=enabled)
+        with progress("Waiting for Lambda"):
+            while (state := lambda_.get_event_source_mapping(UUID=uuid)["State"]) != wanted:
+                if time.monotonic() > give_up:
+                    raise CommandError(f"the mapping is still {state}. Check with `batchq status`.")
+                time.sleep(1)
+        text = f"{'Resumed' if enabled else 'Paused'} {function.partition(':function:')[2]}."
+        show(as_json, {"function": function, "paused": not enabled}, text)

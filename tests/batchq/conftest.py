@@ -1,0 +1,38 @@
+import io
+import json
+import signal
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from batchq._cli import main
+from lambda_runtime._failures import sqs
+
+
+class Done(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def batchq(capsys, monkeypatch):
+    """Runs the command in this process, which is faster than starting one."""
+    monkeypatch.setattr(signal, "signal", lambda *arguments: signal.SIG_DFL)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sqs, "_WAIT", 0)
+
+    def run(*arguments, stdin=b""):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["batchq", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as exited:
+            main()
+        return Done(exited.value.code, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,55 @@
+import io
+import uuid
+import zipfile
+
+from tests.support import arn_of, new_queue, with_dead_letters
+
+
+def wire_by_hand(aws, url, variables=None, reserved=None):
+    code, name, lambda_ = io.BytesIO(), uuid.uuid4().hex, aws.client("lambda")
+    with zipfile.ZipFile(code, "w") as archive:
+        archive.writestr("index.py", "def handler(event, context): ...")
+    lambda_.create_function(
+        FunctionName=name,
+        Runtime="python3.13",
+        Role="arn:aws:iam::000000000000:role/any",
+        Handler="index.handler",
+        Code={"ZipFile": code.getvalue()},
+        Timeout=10,
+        Environment={"Variables": variables or {}},
+    )
+    if reserved:
+        lambda_.put_function_concurrency(FunctionName=name, ReservedConcurrentExecutions=reserved)
+    lambda_.create_event_source_mapping(EventSourceArn=arn_of(url), FunctionName=name)
+
+
+def problems(done):
+    assert done.code == 1
+    return {row["check"] for row in done.rows if row["problem"]}
+
+
+def test_a_careless_consumer(aws, batchq):
+    wire_by_hand(aws, url := new_queue(aws), reserved=2)
+    expected = {"visibility_timeout", "partial_reporting", "dead_letter_queue", "concurrency"}
+    assert problems(batchq("doctor", url, "--json")) == expected
+
+
+def test_settings_that_disagree_with_the_queue(aws, batchq):
+    for variables in ({"BATCHQ_MAX_RECEIVE_COUNT": "3"}, {"BATCHQ_DEAD_LETTER_QUEUE": arn_of("x")}):
+        url, _ = with_dead_letters(aws, VisibilityTimeout=60)
+        wire_by_hand(aws, url, variables)
+        expected = {"partial_reporting", "dead_letter_retention", "runtime_settings"}
+        assert problems(batchq("doctor", url, "--json")) == expected
+
+
+def test_a_queue_that_nothing_reads(aws, batchq):
+    url = new_queue(aws)
+    assert "no event source mapping" in batchq("doctor", url).err
+    assert [row["paused"] for row in batchq("status", url, "--json").rows] == [None]
+    assert batchq("status", url).out.splitlines()[1:] == [
+        "waiting       0",
+        "in flight     0",
+        "delayed       0",
+        "dead letters  no dead-letter queue",
+        "paused        no event source mapping",
+    ]

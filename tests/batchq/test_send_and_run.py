@@ -1,0 +1,123 @@
+import json
+import logging
+import subprocess
+import sys
+
+import pytest
+from botocore.exceptions import ClientError, NoCredentialsError
+
+from batchq import _consumer
+from lambda_runtime.testing import sqs_event
+from tests.support import arn_of, new_queue, take_all, take_bodies, throw
+
+
+def test_send_takes_arguments_groups_and_attributes(aws, batchq):
+    url = new_queue(aws, fifo=True)
+    assert batchq("send", arn_of(url), "a", "a", "--group", "g", "-a", "k=v=w").code == 0
+    found = [
+        (m["Body"], m["Attributes"]["MessageGroupId"], m["MessageAttributes"]["k"]["StringValue"])
+        for m in take_all(aws, url)
+    ]
+    assert found == [("a", "g", "v=w")] * 2
+
+
+@pytest.mark.parametrize("from_stdin", [False, True])
+def test_a_file_as_windows_saves_it(aws, batchq, tmp_path, from_stdin):
+    url, data = new_queue(aws), '\ufeff{"n": 1.10}\r\n\r\n  \r\n"é\u2028"'.encode()
+    (tmp_path / "f").write_bytes(data)
+    done = batchq(
+        "send", url, "--json", *([] if from_stdin else ["-f", tmp_path / "f"]), stdin=data
+    )
+    assert len(done.rows) == 2
+    assert take_bodies(aws, url) == ['{"n": 1.10}', '"é\u2028"']
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (b"{oops", "is not JSON"),
+        (b'"\xe9"', "is not UTF-8"),
+        (b'"' + b"x" * 2**20 + b'"', "cannot be sent"),
+        (b'{"batchqExport": 2}', "newer export"),
+        (b'{"batchqExport": 1, "body": "x", "messageAttributes": 4}', "form of an export"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_line_is_named_before_anything_is_sent(aws, batchq, bad, message):
+    url = new_queue(aws)
+    done = batchq("send", url, stdin=b"1\n\n" + bad)
+    assert (done.code, aws.depth(url)) == (1, 0)
+    assert "line 3" in done.err and message in done.err
+
+
+def test_an_export_of_version_1_can_be_sent(aws, batchq):
+    url = new_queue(aws, fifo=True)
+    line = b"""{"batchqExport": 1, "messageId": "m", "body": "text", "attributes":
+        {"MessageGroupId": "g"}, "messageAttributes": {"b": {"dataType": "Binary.png",
+        "binaryValue": "AP8="}}}""".replace(b"\n", b"")
+    batchq("send", url, stdin=line)
+    [message] = take_all(aws, url)
+    assert message["MessageAttributes"] == {
+        "b": {"DataType": "Binary.png", "BinaryValue": b"\0\xff"}
+    }
+    assert (message["Body"], message["Attributes"]["MessageGroupId"]) == ("text", "g")
+
+
+HANDLER = """
+from lambda_runtime import Reject, Retry
+def process(record):
+    print("noise")
+    errors = {"bad": ValueError("\\x1b[2J[red]x"), "no": Reject("why"), "later": Retry()}
+    if record.body in errors:
+        raise errors[record.body]
+"""
+
+
+def test_run_shows_each_outcome_without_calling_aws(batchq, tmp_path, log_entries):
+    (tmp_path / "local.py").write_text(HANDLER)
+    (tmp_path / "e.json").write_text("\ufeff" + json.dumps(sqs_event("ok", "bad", "no", "later")))
+    command = ("run", "local.process", "--entry", tmp_path)
+    done = batchq(*command, "--event", tmp_path / "e.json", "--json")
+    assert [(row["status"], row["fate"]) for row in done.rows] == [
+        ("succeeded", "acknowledged"),
+        ("failed", "comes back"),
+        ("rejected", "dead-lettered"),
+        ("retry", "comes back"),
+    ]
+    assert (done.code, batchq(*command, "--body", "ok").code) == (1, 0)
+    done = batchq(*command, "--body", "bad")
+    assert r"\x1b[2J[red]x" in done.out and "\x1b" not in done.out + done.err
+    assert "--entry" in batchq("run", "missing.process", "--body", "x").err
+    logging.getLogger("lambda_runtime").setLevel(logging.INFO)
+
+
+def aws_error(code):
+    return ClientError({"Error": {"Code": code, "Message": "detail"}}, "GetQueueUrl")
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (aws_error("ExpiredToken"), "expired"),
+        (aws_error("AccessDenied"), "denied GetQueueUrl"),
+        (NoCredentialsError(), "no AWS credentials"),
+    ],
+)
+def test_an_aws_error_is_one_line(batchq, monkeypatch, error, message):
+    monkeypatch.setattr(_consumer, "SqsQueue", lambda address: throw(error))
+    done = batchq("status", "orders")
+    assert (done.code, done.err.count("\n")) == (1, 1)
+    assert message in done.err
+
+
+@pytest.mark.parametrize("name", ["nothing", arn_of("nothing"), "No/Stack", "not a name", "arn:x"])
+def test_a_missing_queue_is_one_line(aws, batchq, name):
+    done = batchq("dlq", "list", name)
+    assert (done.code, done.err.count("\n"), done.out) == (1, 1, "")
+
+
+def test_help_imports_no_cdk():
+    command = [sys.executable, "-X", "importtime", "-m", "batchq", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "redrive" in done.stdout and "typer" in done.stderr
+    assert not any(name in done.stderr for name in ("aws_cdk", "jsii", "constructs"))
