@@ -49,7 +49,7 @@ def loopback_environment(endpoint: str) -> dict[str, str]:
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
         "CDK_DISABLE_CLI_TELEMETRY": "true",
         "CDK_DISABLE_VERSION_CHECK": "1",
-        "JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION": "1",
+        "JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION": "20",
         "no_proxy": ",".join(filter(None, [kept.get("no_proxy"), "127.0.0.1"])),
     }
 
@@ -96,12 +96,13 @@ class Emulator:
     def bootstrap(self) -> None:
         self.cdk("bootstrap", "aws://000000000000/us-east-1")
 
-    def deploy(self, app: Path) -> dict[str, str]:
+    def deploy(self, app: Path, **context: str) -> dict[str, str]:
         """Deploy every stack of a CDK app. Returns their outputs."""
         outputs = self.folder / "outputs.json"
         self.cdk(
             *("deploy", "--all", "--app", shlex.join([sys.executable, str(app)])),
             *("--require-approval", "never", "--outputs-file", str(outputs)),
+            *(f"--context={name}={value}" for name, value in context.items()),
         )
         stacks = json.loads(outputs.read_text()).values()
         return {name: value for stack in stacks for name, value in stack.items()}
