@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := .venv/installed .venv-emulator/installed node_modules/installed
 
-.PHONY: install demo test lint lock node
+.PHONY: install demo test test-long bench lint lock node
 
 install: $(TOOLS)
 
@@ -10,12 +10,20 @@ demo: install
 	@$(BIN)/python -m tools.demo
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --ignore tests/long
+
+test-long: install
+	$(BIN)/pytest tests/long
+	SCHEDULES=100000 $(BIN)/pytest -o faulthandler_timeout=0 -k test_the_promises_hold tests/lambda_runtime
+
+bench: install
+	@$(BIN)/python -m benchmarks
 
 lint: .venv/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 lock: .venv/installed
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

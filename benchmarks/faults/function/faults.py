@@ -1,8 +1,12 @@
+from __future__ import annotations
+
 import json
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from lambda_runtime import Record
+if TYPE_CHECKING:  # The consumers that are wired by hand have no layer.
+    from lambda_runtime import Record
 
 
 def handle(body: str, sleep: Callable[[float], None] = time.sleep) -> None:

@@ -1,0 +1,18 @@
+"""The five faults on MiniStack, for both libraries."""
+
+from pathlib import Path
+
+from tools.emulator import emulator
+
+from . import play
+
+with emulator() as aws:
+    aws.bootstrap()
+    for library, app in [("Ours", "app.py"), ("Powertools", "by_hand.py")]:
+        for result in play(aws, aws.deploy(Path(__file__).with_name(app)), library).values():
+            print(
+                f"{library}, {result.fault.title}: {result.healthy_dead_lettered} of "
+                f"{len(result.fault.healthy)} healthy messages dead-lettered, "
+                f"{result.work_repeated} repeated",
+                flush=True,
+            )
