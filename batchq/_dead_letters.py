@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+import math
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Self
 
 from lambda_runtime import _sources
 from lambda_runtime._aws.sqs_messages import reason_of
-from lambda_runtime._failures.redrive import selection
+from lambda_runtime._failures.redrive import Selection, came_from
 from lambda_runtime._failures.store import Failure, FailureStore
 
 from ._consumer import Consumer
@@ -50,6 +52,8 @@ class DeadLetters:
         ids: Sequence[str] | None,
         limit: int | None,
         hold: int | None,
+        *,
+        removing: bool = False,
         slowest_rate: float | None = None,
     ) -> None:
         if error == "":
@@ -63,10 +67,11 @@ class DeadLetters:
         self._log = FailureLog(consumer)
         self._error = error
         self._ids = set(ids or ())
-        self._unseen = set(self._ids)
-        self._limit = limit
+        self._missing = set(self._ids)
+        self._source = consumer.source_arn
+        self._foreign = 0
+        self._selection = Selection(self._wanted, time.time() if removing else math.inf, limit)
         self._stack = ExitStack()
-        self.complete = True
         which = [
             *([f"whose error contains {error!r}"] if error else []),
             *([f"with the id {', '.join(ids)}"] if ids else []),
@@ -87,35 +92,42 @@ class DeadLetters:
         self._stack.close()
         if error_type is not None:
             return
-        if not self.complete:
-            note(
-                "Not everything could be seen: another reader holds some messages, or the queue is "
-                "very long, or it is FIFO and shows only the first ten of each group."
-            )
-        if self._unseen and self._limit != 0:
+        if self._foreign:
+            note(f"Left alone: {self._foreign:,} from other queues that share the dead letters.")
+        if self._selection.newer:
+            note(f"Left alone: {self._selection.newer:,} newer than this command, by this clock.")
+        for store in self._stores:
+            if store.unseen:
+                note(f"Not everything could be seen: {store.unseen}.")
+        if self._missing and self._selection.limit != 0:
             raise CommandError(
-                f"found no dead letter with the id {', '.join(sorted(self._unseen))}."
+                f"found no dead letter with the id {', '.join(sorted(self._missing))}."
             )
+
+    @property
+    def complete(self) -> bool:
+        return not any(store.unseen for store in self._stores)
 
     def pages(self) -> Iterator[tuple[FailureStore, Sequence[Failure]]]:
         for store in self._stores:
-            for page in selection(store, self._wanted, self._limit):
+            for page in self._selection.pages(store):
                 yield store, page
-                self._limit = None if self._limit is None else self._limit - len(page)
-                if self._limit == 0 or (self._ids and not self._unseen):
+                if self._selection.limit == 0 or (self._ids and not self._missing):
                     return
-            self.complete &= store.complete
 
     def explained(self) -> Iterator[Failure]:
         return (self._log.explained(failure) for _, page in self.pages() for failure in page)
 
     def _wanted(self, failure: Failure) -> bool:
         self._advance(1)
+        if not came_from(failure, self._source):
+            self._foreign += 1
+            return False
         if self._ids:
             # Also the id under which it was logged, before the runtime moved it.
             earlier = (reason_of(record).get("messageId") for record in failure.records)
             named = self._ids & {failure.id, *record_ids(failure), *earlier}
-            self._unseen -= named
+            self._missing -= named
             if not named:
                 return False
         if not self._error:

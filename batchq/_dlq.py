@@ -123,7 +123,9 @@ def redrive(
     error: ErrorOption = None,
     ids: IdOption = None,
     limit: LimitOption = None,
-    rate: Annotated[float | None, typer.Option(min=0.1, help="At most this many a second.")] = None,
+    rate: Annotated[
+        float | None, typer.Option(min=0.1, max=1e6, help="At most this many a second.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List them instead.")] = False,
     hold: HoldOption = None,
     yes: YesOption = False,
@@ -132,11 +134,12 @@ def redrive(
     """Send dead letters back to their queue, or invoke a stream's function with them.
 
     Each is removed only after that has worked, so this is safe to kill and run again.
+    Exits with 1 if some failed or could not be seen.
     """
     if dry_run:
         return list_(queue, None, error, ids, limit, hold, as_json)
     consumer = Consumer(queue)
-    dead_letters = DeadLetters(consumer, error, ids, limit, hold, slowest_rate=rate)
+    dead_letters = DeadLetters(consumer, error, ids, limit, hold, removing=True, slowest_rate=rate)
     confirm(f"Redrive {dead_letters.description}?", yes)
     target: Target = (
         BackToQueue(consumer.queue)
@@ -151,7 +154,7 @@ def redrive(
                     _report(attempt, counts)
     finally:
         show(as_json, counts, f"{counts['redriven']:,} redriven, {counts['failed']:,} failed.")
-    if counts["failed"]:
+    if counts["failed"] or not dead_letters.complete:
         raise typer.Exit(1)
     return None
 
@@ -187,8 +190,8 @@ def purge(
     yes: YesOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Delete dead letters for good. Those that arrive meanwhile are kept."""
-    dead_letters = DeadLetters(Consumer(queue), error, ids, limit, hold)
+    """Delete dead letters for good. Pause first, or some that arrive meanwhile may go too."""
+    dead_letters = DeadLetters(Consumer(queue), error, ids, limit, hold, removing=True)
     confirm(f"Delete {dead_letters.description} for good?", yes)
     count = 0
     try:
@@ -198,3 +201,5 @@ def purge(
                 count += len(page)
     finally:
         show(as_json, {"deleted": count}, f"{count:,} deleted.")
+    if not dead_letters.complete:
+        raise typer.Exit(1)

@@ -68,7 +68,9 @@ def _exported(line: dict[str, Any], place: str, fifo: bool) -> sqs_messages.Entr
         raise CommandError(f"{place}, is an export with no body, so it is no queue message.")
     try:
         key = deduplication_id(line["messageId"]) if fifo else None
-        return sqs_messages.resend(line, deduplication_id=key)
+        entry = sqs_messages.resend(line, deduplication_id=key)
+        sqs_messages.problem_with(entry, fifo=fifo)  # Raises if a field has the wrong type.
+        return entry
     except (AttributeError, KeyError, TypeError):
         raise CommandError(f"{place}, has lost the form of an export. Nothing was sent.") from None
 

@@ -2,13 +2,16 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lambda_runtime._loading import LambdaHandler, load
+from lambda_runtime._loading import load
 
 from ._errors import CommandError
+
+if TYPE_CHECKING:
+    from lambda_runtime._loading import LambdaHandler
 
 HandlerArgument = Annotated[str, typer.Argument(help="module.function, such as orders.process.")]
 EntryOption = Annotated[Path, typer.Option(help="The folder that holds the handler.")]

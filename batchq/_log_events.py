@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from lambda_runtime._aws.clients import client, error_code
 from lambda_runtime._failures.store import Failure
@@ -18,7 +19,13 @@ from ._consumer import Consumer
 from ._errors import explain
 from ._terminal import note, progress
 
-_OLDEST_DEAD_LETTER = 15 * 86_400
+_OLDEST_DEAD_LETTER = 31 * 86_400
+
+
+class Logged(NamedTuple):
+    error_type: str
+    error_message: str
+    receive_count: int
 
 
 def log_lines(consumer: Consumer, since: float, term: str | None) -> Iterator[tuple[int, str, str]]:
@@ -42,17 +49,19 @@ class FailureLog:
 
     def __init__(self, consumer: Consumer) -> None:
         self._consumer = consumer
-        self._errors: dict[str, tuple[str, str]] | None = None
+        self._errors: dict[str, Logged] | None = None
 
     def explained(self, failure: Failure) -> Failure:
         if failure.error_message is not None:
             return failure
         for id in record_ids(failure):
             if error := self.load().get(id):
-                return replace(failure, error_type=error[0], error_message=error[1])
+                # SQS's own count rises with every listing; a stream's is only in the failure.
+                receives = error.receive_count if self._consumer.queue else failure.receive_count
+                return replace(failure, **error._replace(receive_count=receives or 0)._asdict())
         return failure
 
-    def load(self) -> dict[str, tuple[str, str]]:
+    def load(self) -> dict[str, Logged]:
         """The last error of each record, from one pass over the logs."""
         if self._errors is not None:
             return self._errors
@@ -71,13 +80,18 @@ class FailureLog:
         return errors
 
 
-def _error_in(line: str) -> dict[str, tuple[str, str]]:
+def _error_in(line: str) -> dict[str, Logged]:
     with suppress(ValueError, RecursionError):
         match json.loads(line):
-            case {"messageId": str(id), "errorType": str(kind), "errorMessage": str(text), **rest}:
-                if rest.get("message") == RECORD_FAILED:
-                    # A KPL aggregate is stored whole, under the id that its parts extend.
-                    return {id.partition("#")[0]: (sys.intern(kind), sys.intern(text))}
+            case {
+                "message": message,
+                "messageId": str(id),
+                "errorType": str(kind),
+                "errorMessage": str(text),
+                "receiveCount": int(receives),
+            } if message == RECORD_FAILED:
+                # A KPL aggregate is stored whole, under the id that its parts extend.
+                return {id.partition("#")[0]: Logged(sys.intern(kind), sys.intern(text), receives)}
     return {}
 
 

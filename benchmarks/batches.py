@@ -21,10 +21,11 @@ from lambda_runtime.testing import sqs_event, sqs_record
 
 from .measure import Context, medians, report, timed
 
-CONTEXT = Context()
+CONTEXT: Any = Context()
 NOWHERE = Path(os.devnull).open("w")  # noqa: SIM115
 ORDER = {"id": "o-1", "customer": "c-1", "items": [{"sku": "tea", "quantity": 2}], "total": 9.9}
 
+os.environ["LAMBDA_TASK_ROOT"] = "/var/task"  # Both libraries behave as they do in Lambda.
 ours = BatchProcessor(lambda record: record.json())
 processor = batch.BatchProcessor(batch.EventType.SQS)
 
@@ -32,7 +33,7 @@ processor = batch.BatchProcessor(batch.EventType.SQS)
 def powertools(event: Any) -> Any:
     return batch.process_partial_response(
         event, lambda record: record.json_body, processor, CONTEXT
-    )  # type: ignore[arg-type]
+    )
 
 
 def orders(count: int) -> Any:
@@ -72,6 +73,7 @@ def logs_and_metrics() -> None:
         return response
 
     os.environ.update(BATCHQ_METRICS_NAMESPACE="Shop", BATCHQ_CONSUMER="orders")
+    ours = BatchProcessor(lambda record: record.json())
     took = quietly(
         41, 200, ours=lambda: ours(event, CONTEXT), theirs=lambda: theirs(event, CONTEXT)
     )

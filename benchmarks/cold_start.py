@@ -38,7 +38,8 @@ response = handler(event, Context())
 POWERTOOLS = """
 from aws_lambda_powertools.utilities import batch
 processor = batch.BatchProcessor(batch.EventType.SQS)
-response = batch.process_partial_response(event, lambda record: record.json_body, processor, Context())
+handle = lambda record: record.json_body
+response = batch.process_partial_response(event, handle, processor, Context())
 """
 
 

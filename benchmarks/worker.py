@@ -13,8 +13,8 @@ def poll():
         messages = sqs.receive_message(QueueUrl=sys.argv[1], MaxNumberOfMessages=10)["Messages"]
         for message in messages:
             json.loads(message["Body"])
-        if messages:
-            entries = [{"Id": m["MessageId"], "ReceiptHandle": m["ReceiptHandle"]} for m in messages]
+        entries = [{"Id": m["MessageId"], "ReceiptHandle": m["ReceiptHandle"]} for m in messages]
+        if entries:
             sqs.delete_message_batch(QueueUrl=sys.argv[1], Entries=entries)
 for _ in range(4):
     threading.Thread(target=poll).start()

@@ -1,9 +1,5 @@
 """Run a function on each record of a batch, so that only the failed records come back."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
-from ._backoff import Backoff
 from ._decorators import batch_handler, bulk_handler
 from ._intents import InvalidPayload, Reject, Retry, Skip
 from ._logs import RecordIdFilter
@@ -15,6 +11,7 @@ from ._run.pipeline import BatchFailed
 
 # Imported on first use, so that a handler's cold start pays only for what it uses.
 _LAZY = {
+    "Backoff": "._backoff",
     "Failure": "._failures.store",
     "FailureStore": "._failures.store",
     "Message": "._message",
@@ -24,7 +21,10 @@ _LAZY = {
     "Worker": "._hosts.worker",
 }
 
+
+TYPE_CHECKING = False  # Here and on a healthy batch's path: importing `typing` takes 3 ms.
 if TYPE_CHECKING:
+    from ._backoff import Backoff
     from ._failures.store import Failure, FailureStore
     from ._hosts.worker import Worker
     from ._message import Message
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
+        from importlib import import_module
+
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(_LAZY[name], __name__), name)

@@ -1,18 +1,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
-from ._backoff import Backoff
-from ._processor import BatchProcessor, RecordHandler
+from ._processor import BatchProcessor
 from ._record import Record
-from ._run.options import Middleware
 from ._run.pipeline import Pipeline
 
-BulkHandler = Callable[[list[Record]], object]
-
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from datetime import timedelta
+    from typing import Any, TypedDict, Unpack, overload
+
+    from ._backoff import Backoff
+    from ._processor import RecordHandler
+    from ._run.options import Middleware
+
+    BulkHandler = Callable[[list[Record]], object]
 
     class BulkOptions(TypedDict, total=False):
         backoff: Backoff | None
@@ -26,28 +29,40 @@ if TYPE_CHECKING:
         record_middleware: Iterable[Middleware]
 
 
-@overload
-def batch_handler(
-    function: RecordHandler, /, **options: Unpack[HandlerOptions]
-) -> BatchProcessor: ...
-@overload
-def batch_handler(
-    **options: Unpack[HandlerOptions],
-) -> Callable[[RecordHandler], BatchProcessor]: ...
+if TYPE_CHECKING:
+
+    @overload
+    def batch_handler(
+        function: RecordHandler, /, **options: Unpack[HandlerOptions]
+    ) -> BatchProcessor: ...
+    @overload
+    def batch_handler(
+        **options: Unpack[HandlerOptions],
+    ) -> Callable[[RecordHandler], BatchProcessor]: ...
+
+
 def batch_handler(function: RecordHandler | None = None, /, **options: Any) -> Any:
     """`BatchProcessor` as a decorator, with or without options."""
     return _decorate(BatchProcessor, function, options)
 
 
-@overload
-def bulk_handler(function: BulkHandler, /, **options: Unpack[BulkOptions]) -> BatchProcessor: ...
-@overload
-def bulk_handler(**options: Unpack[BulkOptions]) -> Callable[[BulkHandler], BatchProcessor]: ...
+if TYPE_CHECKING:
+
+    @overload
+    def bulk_handler(
+        function: BulkHandler, /, **options: Unpack[BulkOptions]
+    ) -> BatchProcessor: ...
+    @overload
+    def bulk_handler(**options: Unpack[BulkOptions]) -> Callable[[BulkHandler], BatchProcessor]: ...
+
+
 def bulk_handler(function: BulkHandler | None = None, /, **options: Any) -> Any:
     """Like `batch_handler`, for a function that takes a list of records.
 
     It returns None, a list of the records that failed, or a dict from each of those to its
-    exception, such as `Retry` or `Reject`. If it raises, they have all failed.
+    exception, such as `Retry` or `Reject`. If it raises, they have all failed, so it should
+    write all or nothing. If what it raises is a `Reject` or `Skip`, as `parse` does, it is called
+    again with each record alone, to learn which one was meant.
     """
     if refused := sorted(options.keys() & {"parallelism", "record_timeout", "record_middleware"}):
         raise TypeError(f"bulk_handler makes one call for many records, so it has no {refused[0]}.")

@@ -8,11 +8,11 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from ._deadline import FOREVER
 from ._settings import Settings
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._aws.sqs import Queue
     from ._failures.store import FailureStore
@@ -42,8 +42,12 @@ class Host:
         self.context = context
 
     @staticmethod
-    def of(context: object) -> Host:
-        return context if isinstance(context, Host) else Host(Settings(os.environ), context)
+    def of(context: object, settings: Settings | None = None) -> Host:
+        return (
+            context
+            if isinstance(context, Host)
+            else Host(settings or Settings(os.environ), context)
+        )
 
     @property
     def request_id(self) -> str | None:

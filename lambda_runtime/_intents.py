@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from datetime import timedelta
-
 from ._durations import seconds
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from datetime import timedelta
 
 
 class Retry(Exception):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
-from importlib import import_module
-from typing import Any
 
 from ._processor import BatchProcessor
 
-LambdaHandler = Callable[[Any, Any], Any]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    LambdaHandler = Callable[[Any, Any], Any]
 
 
 def load(name: str) -> LambdaHandler:
@@ -16,7 +19,8 @@ def load(name: str) -> LambdaHandler:
     module_name, _, attribute = name.replace("/", ".").rpartition(".")
     if not module_name or not attribute:
         raise ValueError(f"A handler is named module.function, such as orders.process: {name!r}.")
-    module = import_module(module_name)
+    __import__(module_name)
+    module = sys.modules[module_name]
     if not hasattr(module, attribute):
         raise ImportError(f"The module {module_name} has no {attribute!r}.")
     return as_lambda_handler(getattr(module, attribute))

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 from ._intents import Reject, Retry, Skip
 
-Status = Literal["succeeded", "skipped", "failed", "timed_out", "retry", "rejected", "unstarted"]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    Status = Literal[
+        "succeeded", "skipped", "failed", "timed_out", "retry", "rejected", "unstarted"
+    ]
 
 
 class RecordTimeout(BaseException):

@@ -5,25 +5,31 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
-from datetime import timedelta
 from functools import update_wrapper
-from typing import Any
 
 from . import _sources
-from ._backoff import Backoff
 from ._host import Host, inside_lambda
 from ._record import Record
 from ._run.handlers import check_takes_one_argument
-from ._run.options import Middleware, Options
+from ._run.options import Options
 from ._run.pipeline import Pipeline, batch_failure
 from ._run.state import Run
 from ._settings import Settings
 from ._settle.queue import QueueSettlement
-from ._settle.settlement import BatchResponse, Settlement
+from ._settle.settlement import Settlement
 from ._settle.summary import summarise
 from ._sources.delivery import lanes_by_group
 
-RecordHandler = Callable[[Record], object]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from datetime import timedelta
+    from typing import Any
+
+    from ._backoff import Backoff
+    from ._run.options import Middleware
+    from ._settle.settlement import BatchResponse
+
+    RecordHandler = Callable[[Record], object]
 
 
 class BatchProcessor:
@@ -65,15 +71,17 @@ class BatchProcessor:
             batch_middleware=batch_middleware,
             idempotency_key=idempotency_key,
         )
-        if inside_lambda():  # Elsewhere, a test may be importing the handler.
-            self._options.check_resources(Settings(os.environ))
+        # Outside Lambda they are read for each batch, as a test may set them after the import.
+        self._settings = Settings(os.environ) if inside_lambda() else None
+        if self._settings:
+            self._options.check_resources(self._settings)
         self._pipeline = self._build_pipeline(function)
 
     def _build_pipeline(self, function: Callable[[Any], object]) -> Pipeline:
         return Pipeline(function, self._options)
 
     def __call__(self, event: object, context: object = None) -> BatchResponse:
-        host = Host.of(context)
+        host = Host.of(context, self._settings)
         run = Run(_sources.read(event, host.settings.payload_bucket), self._options, host)
         settlement = _settlement(run)
         host.watch(settlement)

@@ -6,25 +6,27 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from ._intents import InvalidPayload
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any, Protocol, TypeVar
+
     from ._payloads.s3_events import S3Object
 
-T = TypeVar("T")
+    T = TypeVar("T")
 
-_decode = json.JSONDecoder().decode
+    class Surroundings(Protocol):
+        """What a record needs from the batch that is running it."""
+
+        resources: dict[object, Any]
+        unawaited: dict[Record, TypeError]
+
+        def seconds_left(self, record: Record) -> float: ...
 
 
-class Surroundings(Protocol):
-    """What a record needs from the batch that is running it."""
-
-    resources: dict[object, object]
-    unawaited: dict[Record, TypeError]
-
-    def seconds_left(self, record: Record) -> float: ...
+_decode_start = json.JSONDecoder().raw_decode
 
 
 class Record:
@@ -69,7 +71,12 @@ class Record:
     def json(self) -> Any:
         """The body as JSON. Raises `InvalidPayload` if it is not."""
         try:
-            return _decode(self.body.removeprefix("\ufeff"))
+            body = self.body
+            if body[-1:] == "}" and body[0] == "{":  # The usual case, without `loads`' overhead.
+                value, end = _decode_start(body)
+                if end == len(body):
+                    return value
+            return json.loads(body.removeprefix("\ufeff"))
         except InvalidPayload:
             raise
         except RecursionError:
@@ -86,7 +93,8 @@ class Record:
         """
         from ._payloads.models import validate
 
-        return cast("T", validate(model, self._to_validate()))
+        value: T = validate(model, self._to_validate())
+        return value
 
     def _to_validate(self) -> str | dict[str, Any]:
         return self.body.removeprefix("\ufeff")
@@ -147,7 +155,8 @@ class Record:
         if self._run is None or middleware not in self._run.resources:
             name = getattr(middleware, "__name__", middleware)
             raise LookupError(f"{name} is not in this handler's batch_middleware.")
-        return cast("T", self._run.resources[middleware])
+        resource: T = self._run.resources[middleware]
+        return resource
 
     def __repr__(self) -> str:
         return f"<Record {self.id}>"

@@ -11,7 +11,6 @@ __all__ = ["handler"]
 
 if not os.environ.get(_settings.HANDLER):
     raise RuntimeError(f"Set {_settings.HANDLER} to your record handler, such as orders.process.")
-_settings.Settings(os.environ)  # A bad value should fail the start-up, not each batch.
 
 handler = load(os.environ[_settings.HANDLER])
 

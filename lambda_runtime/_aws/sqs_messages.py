@@ -23,6 +23,10 @@ MAX_ATTRIBUTES = 10
 MAX_DELAY = 900
 REASON_ATTRIBUTE = "batchq.reason"
 
+_REASON_FIELDS: dict[str, type] = {
+    **dict.fromkeys(("messageId", "source", "errorType", "errorMessage"), str),
+    **dict.fromkeys(("receiveCount", "retries"), int),
+}
 _REFUSED_CHARACTER = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 _ATTRIBUTE_NAME = r"(?ai)(?!aws\.|amazon\.)[\w-]+(\.[\w-]+)*"
 
@@ -84,10 +88,20 @@ def resend(
     return entry
 
 
+def origin_of(record: Record) -> Reason:
+    """The message's queue, and the id and retries that it has had there across copies."""
+    source, earlier = record.raw.get("eventSourceARN"), reason_of(record.raw)
+    # A handler may have forwarded the attribute from another queue's message.
+    ours = earlier.get("source", source) == source
+    kept: Reason = {
+        name: earlier[name] for name in ("messageId", "retries") if ours and name in earlier
+    }
+    return {"messageId": record.id, "source": source, **kept}
+
+
 def reason_for(record: Record, error: BaseException | None) -> Reason:
     return {
-        "messageId": record.id,
-        **reason_of(record.raw),
+        **origin_of(record),
         "errorType": type(error).__name__,
         "errorMessage": text_of(error),
         "receiveCount": record.receive_count,
@@ -99,7 +113,7 @@ def reason_of(raw: Mapping[str, Any]) -> Reason:
     with suppress(KeyError, TypeError, ValueError, RecursionError):
         reason = json.loads(raw["messageAttributes"][REASON_ATTRIBUTE]["stringValue"])
         if isinstance(reason, dict):
-            return reason
+            return {k: v for k, v in reason.items() if isinstance(v, _REASON_FIELDS.get(k, ()))}
     return {}
 
 

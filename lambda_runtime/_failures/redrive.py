@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -25,23 +24,41 @@ class Target(Protocol):
     def __call__(self, store: FailureStore, failures: Sequence[Failure]) -> Iterator[Attempt]: ...
 
 
-def selection(
-    store: FailureStore, wanted: Callable[[Failure], bool], limit: int | None = None
-) -> Iterator[Sequence[Failure]]:
-    """Pages of the wanted failures that were there at the start.
+def came_from(failure: Failure, source_arn: str) -> bool:
+    """False for another queue's message, in a dead-letter queue that several share."""
+    match failure.records:
+        case [{"attributes": {"DeadLetterQueueSourceArn": source}}]:
+            return bool(source == source_arn)
+        case [{"messageId": failure.id} as raw]:
+            return bool(messages.reason_of(raw).get("source", source_arn) == source_arn)
+    return True
+
+
+class Selection:
+    """Pages of the wanted failures that were stored before a given time.
 
     Those that fail back are newer, which is what makes a redrive stop by itself.
     """
-    began, newcomers = time.time(), 0
-    for page in store._pages():
-        old = [failure for failure in page if failure.stored_at <= began]
-        chosen = [failure for failure in old if wanted(failure)][:limit]
-        if chosen:
-            yield chosen
-        limit = None if limit is None else limit - len(chosen)
-        newcomers = 0 if old else newcomers + len(page)
-        if limit == 0 or newcomers > _MOST_NEWCOMERS:
-            return
+
+    def __init__(
+        self, wanted: Callable[[Failure], bool], before: float, limit: int | None = None
+    ) -> None:
+        self._wanted = wanted
+        self._before = before
+        self.limit = limit  # What is left of it.
+        self.newer = 0
+
+    def pages(self, store: FailureStore) -> Iterator[Sequence[Failure]]:
+        newer_in_a_row = 0
+        for page in store._pages():
+            old = [failure for failure in page if failure.stored_at <= self._before]
+            self.newer += len(page) - len(old)
+            newer_in_a_row = 0 if old else newer_in_a_row + len(page)
+            if chosen := list(filter(self._wanted, old))[: self.limit]:
+                self.limit = None if self.limit is None else self.limit - len(chosen)
+                yield chosen
+            if self.limit == 0 or newer_in_a_row > _MOST_NEWCOMERS:
+                return
 
 
 class BackToQueue:

@@ -64,18 +64,26 @@ class SqsFailureStore(FailureStore):
         expected = min(depth.waiting, limit or depth.waiting)
         hold = self._hold or min(60 + expected // 50, 3600)
         calls = min(max(expected // 10, 1), CONCURRENT_CALLS)
-        held_elsewhere = depth.in_flight > len(self._held)
-        self.complete, quiet = False, 0
-        while quiet < _QUIET_ROUNDS and len(self._held) < _MOST_HELD:
+        held_elsewhere = depth.in_flight - len(self._held)
+        self.unseen, quiet = None, 0
+        while quiet < _QUIET_ROUNDS:
             page, exhausted = self._read_page(calls, hold)
             if page is None:
+                self.unseen = f"over {_MOST_FOREIGN:,} messages of other consumers are in the way"
                 return
             quiet = quiet + 1 if exhausted and not page else 0
             if page:
                 yield page
-        # A FIFO queue shows nothing of a group while one of its messages is held.
-        blocked = self.queue.fifo and self._held and self.queue.depth().waiting
-        self.complete = quiet == _QUIET_ROUNDS and not (blocked or held_elsewhere)
+            if len(self._held) >= _MOST_HELD:
+                self.unseen = f"SQS lets a reader hold only about {_MOST_HELD:,} messages"
+                return
+        if self.queue.fifo and self._held and (behind := self.queue.depth().waiting):
+            self.unseen = f"about {behind:,} wait in FIFO groups behind messages that were left"
+        elif held_elsewhere > 0 and self.queue.depth().in_flight > len(self._held):
+            self.unseen = (
+                f"about {held_elsewhere:,} are hidden by another reader, or by one that was "
+                "killed; try again when its hold ends"
+            )
 
     def _read_page(self, calls: int, hold: int) -> tuple[list[Failure] | None, bool]:
         """New failures, or None past the bound on others' messages; and whether SQS ran dry."""

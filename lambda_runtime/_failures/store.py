@@ -32,10 +32,10 @@ class FailureStore(ABC):
     """Keeps records with a reason. As a context manager, it releases what it listed on exit.
 
     Attributes:
-        complete: False if the last listing ended with failures left that it could not see.
+        unseen: Why the last listing could not see every failure; None if it could.
     """
 
-    complete = True
+    unseen: str | None = None
 
     @staticmethod
     def open(location: str | None = None, *, prefix: str | None = None) -> FailureStore:

@@ -6,7 +6,7 @@ import logging
 import math
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _settings
 from .._aws.clients import error_code
@@ -14,9 +14,12 @@ from .._aws.sqs import SqsQueue
 from .._aws.sqs_bulk import call_all
 from .._aws.sqs_messages import MAX_ENTRIES
 from .._host import Host
-from .._loading import LambdaHandler, processor_in
+from .._loading import processor_in
 from .._logs import BatchLog
 from .._outcomes import text_of
+
+if TYPE_CHECKING:
+    from .._loading import LambdaHandler
 
 Raws = Sequence[dict[str, Any]]
 

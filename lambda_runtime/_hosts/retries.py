@@ -8,11 +8,11 @@ from collections.abc import Mapping
 
 from .. import _settings
 from .._aws.sqs import SqsQueue
-from .._failures.redrive import BackToQueue, Target, selection
+from .._failures.redrive import BackToQueue, Selection, Target, came_from
 from .._failures.replay import ThroughFunction
 from .._failures.s3 import LambdaDestination
 from .._failures.sqs import SqsFailureStore
-from .._failures.store import FailureStore
+from .._failures.store import Failure, FailureStore
 from .._host import Host
 from .._logs import BatchLog
 
@@ -23,9 +23,15 @@ def retry_dead_letters(variables: Mapping[str, str], host: Host) -> dict[str, in
     most = _settings.positive_integer(variables, _settings.MAX_RETRIES) or 1
     stores, target = _route(variables)
     counts, log = Counter(redriven=0, failed=0), BatchLog(host.request_id)
+    source = SqsQueue(variables[_settings.QUEUE]).arn if _settings.QUEUE in variables else ""
+
+    def wanted(failure: Failure) -> bool:
+        return failure.retries < most and came_from(failure, source)
+
+    selection = Selection(wanted, before=host.time())
     for store in stores:
         with store:
-            pages = selection(store, lambda failure: failure.retries < most)
+            pages = selection.pages(store)
             for attempt in (attempt for page in pages for attempt in target(store, page)):
                 counts["failed" if attempt.problem else "redriven"] += 1
                 if attempt.problem:

@@ -9,10 +9,13 @@ import threading
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from datetime import date
+from decimal import Decimal
+from enum import Enum
 from functools import cached_property, partial
 from typing import Any
 
-from .._aws.sqs_messages import reason_of
+from .._aws.sqs_messages import origin_of
 from .._intents import Retry, Skip
 from .._record import Record
 from .._run.handlers import check_ran
@@ -79,7 +82,7 @@ class Claims:
             except Exception as error:
                 refused[record] = error
         results = zip(writes, self._run.deadline.gather(list(writes.values())), strict=True)
-        return refused | {record: result for record, result in results if result}
+        return refused | {record: result for record, result in results if result is not None}
 
     def handled(self, record: Record, claim: Claim) -> None:
         """Make a claim done at once if nothing can undo the success, so that a crash keeps it."""
@@ -162,9 +165,10 @@ class Claims:
             # The parts of an aggregate that Lambda took apart can share an id across batches.
             key = [record.id, record.raw.get("kinesis", {}).get("data")]
         else:
-            key = reason_of(record.raw).get("messageId", record.id)  # A copy keeps its first id.
+            # A copy keeps its first id. So could a new message with forwarded attributes.
+            key = [origin_of(record)["messageId"], record.raw.get("body")]
         scope = [run.host.settings.consumer or run.delivery.arn, "key" if key_of else "id", key]
-        digest = hashlib.sha256(json.dumps(scope, default=str, sort_keys=True).encode())
+        digest = hashlib.sha256(json.dumps(scope, default=_as_text, sort_keys=True).encode())
         return Claim(digest.hexdigest(), self._owner, False, 0, payload_hash)
 
 
@@ -176,3 +180,13 @@ def _business_key(key_of: Callable[[Record], object], record: Record) -> object:
     if not parts or any(part is None or not str(part).strip() or part == b"" for part in parts):
         raise ValueError("idempotency_key gave no key, or an empty one, for this record.")
     return key
+
+
+def _as_text(part: object) -> str:
+    """Only types whose text tells values apart: a `SecretStr`, for one, is always stars."""
+    if isinstance(part, bytes | date | Decimal | Enum | uuid.UUID):
+        return str(part)
+    raise TypeError(
+        f"idempotency_key gave a {type(part).__name__}. Give text, bytes, a number, a UUID, a "
+        "date or an enum, or a tuple of those."
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,9 @@ from typing import Any
 from .._intents import InvalidPayload
 from .._record import Record
 from .._sources.sqs import attribute_value
+
+_MOST_ENVELOPES = 32
+_SEPARATOR = re.compile(r"\s*[{:,]\s*")
 
 
 class Unwrapped(Record):
@@ -57,18 +61,33 @@ class Unwrapped(Record):
 
 def unwrap(record: Record) -> Record:
     envelopes: list[dict[str, Any]] = []
-    value: Any = None
-    with suppress(InvalidPayload):
-        value = record.json()
+    try:
+        value, body = record.json(), record.body
+    except InvalidPayload:
+        return record
     while _is_sns(value) or _is_event(value):
+        if len(envelopes) == _MOST_ENVELOPES:
+            raise InvalidPayload(f"The body is inside more than {_MOST_ENVELOPES} envelopes.")
         envelopes.append(value)
-        value = _decoded(value["Message"]) if _is_sns(value) else value["detail"]
+        body = value["Message"] if _is_sns(value) else _detail(body)
+        value = _decoded(body)
     if not envelopes:
         return record
-    body = envelopes[-1]["Message"] if _is_sns(envelopes[-1]) else json.dumps(value)
     inner = Unwrapped(record, body, envelopes)
     inner._run = record._run
     return inner
+
+
+def _detail(event: str) -> str:
+    """The event's `detail` as it was written, since decoding would round its numbers."""
+    decoder, position = json.JSONDecoder(), event.index("{")
+    tokens: list[object] = []  # Keys and values in turn.
+    while separator := _SEPARATOR.match(event, position):
+        token, position = decoder.raw_decode(event, separator.end())
+        if len(tokens) % 2 and tokens[-1] == "detail":
+            return event[separator.end() : position]
+        tokens.append(token)
+    raise AssertionError("an event has a detail")
 
 
 def _is_sns(value: Any) -> bool:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 import threading
 import time
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, NoReturn
 
 from .._deadline import FOREVER
 from .._outcomes import RecordTimeout
 from .._record import Record
 from .state import Run
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from typing import Any, NoReturn
+else:
+    import _signal as signal  # The same functions, without a millisecond of enum building.
 
 _SOON = 1e-4  # A timer of zero would never ring.
 _PATIENCE = 2  # Interrupts that a record may swallow, or spend on cleaning up.

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._intents import Reject, Skip
 from .._outcomes import SUCCEEDED, Outcome, outcome_of
 from .._record import Record
-from .._sources.delivery import Lane
 from .handlers import check_ran, is_async
 from .options import Options
-from .pipeline import Pipeline, Step
+from .pipeline import Pipeline
 from .state import Run
+
+if TYPE_CHECKING:
+    from .._sources.delivery import Lane
+    from .pipeline import Step
 
 Errors = dict[Record, BaseException]
 
@@ -77,13 +80,13 @@ class _Call(Record):
 
     def invoke(self, _: Record) -> None:
         if records := self._admit():
-            self._errors |= _failures(self._function(records), records)
+            self._errors |= _failures(self._function(records.copy()), records)
 
     async def invoke_async(self, _: Record) -> None:
         import asyncio
 
         if records := await asyncio.to_thread(self._admit):
-            self._errors |= _failures(await self._function(records), records)
+            self._errors |= _failures(await self._function(records.copy()), records)
 
     def _admit(self) -> list[Record]:
         """The records to hand over, in the order in which they arrived."""
@@ -96,9 +99,12 @@ class _Call(Record):
         for lane in self._lanes:
             for record in lane:
                 error = self._errors.get(record)
+                holder = getattr(error, "holder", None)  # Of the same key, in this batch.
                 if error is None:
                     admitted.add(record)
-                elif not (isinstance(error, Skip) or getattr(error, "holder", None)):
+                elif holder and isinstance(self._errors.get(holder), Skip):
+                    self._errors[record] = Skip("duplicate")
+                elif not (isinstance(error, Skip) or holder in admitted):
                     break
         return [record for record in self.run.delivery.records if record in admitted]
 
@@ -110,9 +116,9 @@ class _Call(Record):
                 holder = getattr(error, "holder", None)
                 if holder and run.outcome(holder) is SUCCEEDED:
                     error = Skip("duplicate")
-                if error:
+                if error is not None:
                     outcome = outcome_of(error, fair_run=True)
-                elif whole.error:
+                elif whole.error is not None:
                     fair_run = whole._own_fault and (alone or blame)
                     outcome = outcome_of(whole.error, fair_run=fair_run, abandoned=whole._abandoned)
                 else:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType
 
 _CO_COROUTINE = 0x80
+_GENERATORS = (GeneratorType, AsyncGeneratorType)
 
 
 def is_async(function: object) -> bool:
@@ -32,12 +32,12 @@ def check_takes_one_argument(function: object) -> None:
 
 def check_ran(result: object) -> None:
     """Refuse a return value that stands for work not yet done."""
-    if isinstance(result, CoroutineType):
-        result.close()
-    if isinstance(result, Awaitable) and not getattr(result, "done", bool)():
+    if hasattr(result, "__await__") and not getattr(result, "done", bool)():
+        if isinstance(result, CoroutineType):
+            result.close()
         raise TypeError(
             "The handler returned something that nobody awaited, so its work is not done. "
             "Await it, and make any decorator around an async handler async too."
         )
-    if isinstance(result, GeneratorType | AsyncGeneratorType):
+    if type(result) in _GENERATORS:
         raise TypeError("The handler is a generator, so its body never ran. Remove the yield.")

@@ -10,15 +10,19 @@ from contextlib import (
     ExitStack,
     nullcontext,
 )
-from typing import Any
 
 from .._outcomes import Outcome
 from .._record import Record
 from .handlers import check_ran
-from .options import Middleware
 from .state import Run
 
-Manager = AbstractContextManager[Any] | AbstractAsyncContextManager[Any]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .options import Middleware
+
+    Manager = AbstractContextManager[Any] | AbstractAsyncContextManager[Any]
 
 
 class Batch:

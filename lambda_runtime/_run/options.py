@@ -2,16 +2,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from datetime import timedelta
-from typing import Any
 
-from .._backoff import Backoff
 from .._deadline import FOREVER
 from .._durations import seconds
 from .._record import Record
 from .._settings import IDEMPOTENCY_TABLE, Settings
 
-Middleware = Callable[[Any], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from datetime import timedelta
+    from typing import Any
+
+    from .._backoff import Backoff
+
+    Middleware = Callable[[Any], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
 
 
 class Options:
@@ -30,7 +34,7 @@ class Options:
     ) -> None:
         if isinstance(parallelism, bool) or not isinstance(parallelism, int) or parallelism < 1:
             raise ValueError(f"parallelism must be a whole number from 1 up, not {parallelism!r}.")
-        if backoff is not None and not isinstance(backoff, Backoff):
+        if backoff is not None and not callable(getattr(backoff, "delay", None)):
             raise TypeError(f"backoff must be a Backoff(...), not {backoff!r}.")
         self.parallelism = parallelism
         self.record_timeout = (

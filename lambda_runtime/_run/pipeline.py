@@ -4,21 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack
-from typing import Any
 
 from .._deadline import FOREVER
 from .._intents import Skip
 from .._outcomes import Outcome
 from .._record import Record, current
-from .._sources.delivery import Lane
 from . import alarm, middleware, unawaited
 from .handlers import is_async
 from .options import Options
 from .serial import run_serially
 from .state import Run
 
-# A piece of work: the run that keeps its time, lanes, and what to call for each of their records.
-Step = tuple[Run, Sequence[Lane], Callable[[Record], Any]]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .._sources.delivery import Lane
+
+    # A piece of work: the run that keeps its time, lanes, and what to call for each record.
+    Step = tuple[Run, Sequence[Lane], Callable[[Record], Any]]
 
 
 class BatchFailed(Exception):

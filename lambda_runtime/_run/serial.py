@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from .._record import Record
-from .._sources.delivery import Lane
 from .alarm import Alarm
 from .handlers import check_ran
 from .state import Run
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .._sources.delivery import Lane
 
 
 def run_serially(run: Run, lanes: Iterable[Lane], call: Callable[[Record], object]) -> None:

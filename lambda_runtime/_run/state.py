@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from .._deadline import FOREVER, Deadline
 from .._host import Host
@@ -11,11 +10,15 @@ from .._intents import Retry
 from .._logs import BatchLog
 from .._outcomes import SUCCEEDED, UNSTARTED, Outcome, RecordTimeout, outcome_of
 from .._record import Record, current
-from .._sources.delivery import Delivery, Lane
+from .._sources.delivery import Delivery
 from .options import Options
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from .._idempotency.claims import Claims
+    from .._sources.delivery import Lane
 
 # A record that starts within this share of the working time has had the whole invocation.
 _HEAD_START = 0.02
@@ -30,7 +33,7 @@ class Run:
         self.deadline = Deadline(host.clock, host.seconds_left())
         self.log = BatchLog(host.request_id)
         self.outcomes: dict[Record, Outcome] = {}
-        self.resources: dict[object, object] = {}
+        self.resources: dict[object, Any] = {}
         self.unawaited: dict[Record, TypeError] = {}
         self.claims: Claims | None = None
         self.halted = False  # Nothing more may start.

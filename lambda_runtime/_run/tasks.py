@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from .._record import Record, current_record
-from .._sources.delivery import Lane
 from .alarm import Alarm
 from .event_loop import has_running_thread
 from .handlers import check_ran
 from .state import Run
+
+if TYPE_CHECKING:
+    from .._sources.delivery import Lane
 
 AsyncCall = Callable[[Record], Awaitable[object]]
 

@@ -11,11 +11,14 @@ import threading
 from collections.abc import Callable, Sequence
 from contextvars import copy_context
 from types import TracebackType
+from typing import TYPE_CHECKING
 
 from .._record import Record
-from .._sources.delivery import Lane
 from .handlers import check_ran
 from .state import Run
+
+if TYPE_CHECKING:
+    from .._sources.delivery import Lane
 
 
 def run_on_threads(run: Run, lanes: Sequence[Lane], call: Callable[[Record], object]) -> None:

@@ -7,9 +7,12 @@ hook that sees it whatever the application has done to its output.
 from __future__ import annotations
 
 import warnings
-from typing import Any
 
 from .._record import current_record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 class _Watcher:

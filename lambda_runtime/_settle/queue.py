@@ -6,16 +6,19 @@ import logging
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
 
 from .._record import Record
-from .._sources.delivery import Lane
 from .settlement import Settlement
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from .._aws.sqs import Queue, Result
+    from typing import TypeVar
 
-T = TypeVar("T")
+    from .._aws.sqs import Queue, Result
+    from .._sources.delivery import Lane
+
+    T = TypeVar("T")
+
 
 # SQS counts its 12 hours from the receive, which a batching window puts minutes in the past.
 _LONGEST_DELAY = 12 * 3600 - 360
@@ -97,10 +100,11 @@ class QueueSettlement(Settlement):
         for record, delay in delays.items():
             if delay is None:
                 delay = messages.MAX_DELAY if run.outcome(record)._abandoned else 0
-            first_id = {"messageId": record.id} if run.claims else {}  # It is the claim's key.
+            # The first id is the key of the message's claim.
+            keeps_origin = run.claims or messages.reason_of(record.raw)
             entries[record] = messages.resend(
                 record.raw,
-                reason=first_id | messages.reason_of(record.raw),
+                reason=messages.origin_of(record) if keeps_origin else None,
                 delay=math.ceil(min(delay, messages.MAX_DELAY)),
             )
         sent = self._call("requeue", run.delivery.arn, lambda q: q.send, entries, messages.size)

@@ -5,11 +5,15 @@ SQS counts every receive, whether or not the message got to run.
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from .._backoff import Backoff
 from .._intents import Retry
 from .._outcomes import Outcome
 from .._record import Record
-from .._sources.delivery import Lane
+
+if TYPE_CHECKING:
+    from .._sources.delivery import Lane
 
 
 def is_exhausted_fifo_head(record: Record, outcome: Outcome, lane: Lane, limit: int) -> bool:

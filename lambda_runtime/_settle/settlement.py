@@ -3,20 +3,22 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from typing import TypedDict
 
 from .._outcomes import SUCCEEDED
 from .._record import Record
 from .._run.state import Run
-from .._sources.delivery import Lane
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypedDict
 
-class ItemFailure(TypedDict):
-    itemIdentifier: str
+    from .._sources.delivery import Lane
 
+    class ItemFailure(TypedDict):
+        itemIdentifier: str
 
-class BatchResponse(TypedDict):
-    batchItemFailures: list[ItemFailure]
+    class BatchResponse(TypedDict):
+        batchItemFailures: list[ItemFailure]
 
 
 class Settlement:

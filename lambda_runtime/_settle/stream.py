@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from .._outcomes import text_of
 from .._record import Record
-from .._sources.delivery import Lane
 from .._sources.streams import REPLAY_KEY, sequence_number
-from .settlement import BatchResponse, Settlement
+from .settlement import Settlement
+
+if TYPE_CHECKING:
+    from .._sources.delivery import Lane
+    from .settlement import BatchResponse
 
 
 class StreamSettlement(Settlement):

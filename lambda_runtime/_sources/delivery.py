@@ -1,11 +1,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
 
 from .._record import Record
 
-Lane = Sequence[Record]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    Lane = Sequence[Record]
 
 
 class UnknownEvent(ValueError):

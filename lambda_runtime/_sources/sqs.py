@@ -1,13 +1,17 @@
 from __future__ import annotations
 
-import binascii
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from .._intents import InvalidPayload
 from .._record import Record
-from .delivery import Delivery, Lane, UnknownEvent, lanes_by_group
+from .delivery import Delivery, UnknownEvent, lanes_by_group
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .delivery import Lane
 
 
 class SqsRecord(Record):
@@ -68,6 +72,8 @@ class OffloadedRecord(SqsRecord):
 def attribute_value(name: str, attribute: Mapping[str, Any]) -> str | bytes:
     if not attribute.get("dataType", "").startswith("Binary"):
         return str(attribute.get("stringValue", ""))
+    import binascii
+
     try:
         return binascii.a2b_base64(attribute.get("binaryValue") or "")
     except ValueError:
@@ -83,9 +89,19 @@ def read(raws: Sequence[Any], payload_bucket: str | None) -> Delivery:
     ]
     arn = str(raws[0].get("eventSourceARN", "")) if raws else ""
     # Standard queues carry group ids too, so only the name tells a FIFO queue.
-    if arn.endswith(".fifo"):
-        return Delivery("fifo", arn, records, most_received_first(lanes_by_group(records)))
-    return Delivery("standard", arn, records, most_received_first(list(zip(records))))
+    fifo = arn.endswith(".fifo")
+    lanes: Sequence[Lane] = lanes_by_group(records) if fifo else list(zip(records))
+    if not _all_on_first_receive(raws):
+        lanes = most_received_first(lanes)
+    return Delivery("fifo" if fifo else "standard", arn, records, lanes)
+
+
+def _all_on_first_receive(raws: Sequence[Any]) -> bool:
+    """The usual case, which is much quicker to see than to sort."""
+    try:
+        return {raw["attributes"]["ApproximateReceiveCount"] for raw in raws} == {"1"}
+    except (KeyError, TypeError):
+        return False
 
 
 def most_received_first(lanes: Sequence[Lane]) -> Sequence[Lane]:

@@ -10,7 +10,7 @@ from batchq import _dlq
 from batchq._dead_letters import kind_of_error
 from lambda_runtime import Failure, Message, QueueClient
 from lambda_runtime._aws.sqs import EntryFailed, SqsQueue
-from tests.support import take_all, take_bodies, throw, with_dead_letters
+from tests.support import arn_of, new_queue, take_all, take_bodies, throw, with_dead_letters
 from tools.emulator import wait_for
 
 
@@ -178,3 +178,27 @@ def test_killed_again_and_again_it_loses_nothing(aws, batchq, fifo):
     assert (set(numbers), aws.depth(dead_letters)) == (set(range(300)), 0)
     if fifo:
         assert sorted(numbers, key=lambda n: n % 10) == sorted(range(300), key=lambda n: n % 10)
+
+
+def test_another_queues_dead_letters_are_left_alone(aws, batchq):
+    url, dead_letters = with_dead_letters(aws)
+    policy = json.dumps({"deadLetterTargetArn": arn_of(dead_letters), "maxReceiveCount": 1})
+    other = new_queue(aws, RedrivePolicy=policy, VisibilityTimeout=0)
+    QueueClient(other).send("moved by SQS")
+    for _ in range(2):
+        aws.client("sqs").receive_message(QueueUrl=other)
+    reason = {"batchq.reason": json.dumps({"source": arn_of(other), "errorMessage": ["odd"]})}
+    QueueClient(dead_letters).send_many(
+        [Message("moved by the runtime", attributes=reason), "ours"]
+    )
+    assert "2 from other queues" in batchq("dlq", "redrive", url, "--yes").err
+    assert (take_bodies(aws, url), aws.depth(dead_letters)) == (["ours"], 2)
+
+
+def test_a_redrive_that_could_not_see_everything_fails(aws, batchq):
+    url, dead_letters = with_dead_letters(aws)
+    QueueClient(dead_letters).send("hidden")
+    aws.client("sqs").receive_message(QueueUrl=dead_letters)
+    done = batchq("dlq", "redrive", url, "--yes")
+    assert done.code == 1
+    assert "about 1 are hidden" in done.err

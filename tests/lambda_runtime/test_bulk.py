@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from lambda_runtime import Reject, Retry, bulk_handler
 from lambda_runtime.testing import InMemoryQueue, pass_time, sqs_event, sqs_record
-from tests.support import bodies, reported
+from tests.support import bodies, reported, throw
 
 
 def asynchronous(function, **options):
@@ -88,3 +88,14 @@ def test_only_the_guilty_are_dead_lettered(messages, fifo):
     healthy = {number for number, (kind, _) in enumerate(messages) if kind == "ok"}
     assert written == healthy
     assert {dead.json() for dead in queue.dead_letters} == set(range(len(messages))) - healthy
+
+
+def test_a_falsy_error_is_an_error_and_the_list_may_be_consumed():
+    class Empty(Exception):
+        def __len__(self):
+            return 0
+
+    assert reported(bulk_handler(lambda records: {records.pop(): Empty()}), sqs_event(1, 2)) == [
+        "2"
+    ]
+    assert reported(bulk_handler(lambda records: throw(Empty())), sqs_event(1, 2)) == ["1", "2"]

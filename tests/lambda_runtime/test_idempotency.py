@@ -6,6 +6,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from pydantic import SecretStr
 
 from lambda_runtime import BatchProcessor, Reject, bulk_handler
 from lambda_runtime._idempotency.table import Claim, ClaimTable
@@ -213,3 +214,28 @@ def test_an_unreachable_table_means_redelivery(runner, aws, monkeypatch):
     seen = []
     assert runner(seen.append)(sqs_event("a"), RealContext()) != NO_FAILURES
     assert seen == []
+
+
+@every_kind
+def test_repeats_of_a_finished_key_do_not_hold_up_their_group(runner):
+    seen = []
+    queue = InMemoryQueue(runner(lambda r: seen.append(r.json()["order"]), **BY_ORDER), fifo=True)
+    for orders in ("A", "AAB"):
+        queue.send(*({"order": order} for order in orders))
+        queue.deliver()
+    assert (seen, queue.messages) == (["A", "B"], [])
+
+
+def test_a_key_whose_text_hides_its_value_is_refused(log_entries):
+    handler = serial(pytest.fail, idempotency_key=lambda record: SecretStr(record.body))
+    handler(sqs_event("a"), LambdaContext())
+    assert "gave a SecretStr" in log_entries("record_failed")[0]["errorMessage"]
+
+
+def test_messages_that_inherit_a_copys_attributes_are_not_its_duplicates():
+    seen = []
+    queue = InMemoryQueue(seen.append, idempotent=True)
+    queue.send("a", "b", attributes={"batchq.reason": '{"messageId": "parent"}'})
+    queue.send("a", attributes={"batchq.reason": '{"messageId": "parent", "source": "another"}'})
+    queue.drain()
+    assert bodies(seen) == ["a", "b", "a"]

@@ -34,8 +34,8 @@ def test_a_healthy_sync_batch_imports_nothing_slow():
     imported = set(output.splitlines()[-1].split())
     assert "lambda_runtime._run.serial" in imported
     assert not imported & {"asyncio", "boto3", "botocore", "pydantic", "lambda_runtime._aws"}
-    # From 3.13 on, the standard library's own logging may bring these two.
+    # Newer Pythons' own logging may bring some of these.
     before = subprocess.check_output(
         [sys.executable, "-c", "import logging, sys; print(*sys.modules)"], text=True
     )
-    assert not (imported - set(before.split())) & {"dataclasses", "inspect"}
+    assert not (imported - set(before.split())) & {"dataclasses", "inspect", "typing"}

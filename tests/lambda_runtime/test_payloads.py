@@ -151,3 +151,17 @@ def test_s3_keys_are_decoded_as_each_route_requires():
     for other in (detail, event(detail), {"Records": [{}]}, {"Records": []}):
         with pytest.raises(InvalidPayload):
             sqs_record(other).s3_objects()
+
+
+def test_unwrap_keeps_an_events_numbers_as_written():
+    detail = '{"detail": 1, "amounts": [10.10, 1.123456789012345678]}'
+    text = json.dumps(event("HERE", source="detail"), indent=2).replace('"HERE"', detail)
+    assert sqs_record(text).unwrap().body == detail
+
+
+def test_absurdly_many_envelopes_fail_the_record():
+    body = {}
+    for _ in range(100):
+        body = event(body)
+    with pytest.raises(InvalidPayload, match="envelopes"):
+        sqs_record(body).unwrap()

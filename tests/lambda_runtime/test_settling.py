@@ -155,6 +155,7 @@ def test_a_dead_letter_on_ministack_keeps_the_message_and_carries_the_reason(
     assert json.loads(attributes.pop("batchq.reason")["StringValue"]) == {
         "version": 1,
         "messageId": "m",
+        "source": arn_of("queue.fifo" if fifo else "queue"),
         "errorType": "Reject",
         "errorMessage": "bad \0 \ud800",
         "receiveCount": 2,
