@@ -39,4 +39,5 @@ class QueueConsumer(Consumer):
         # A token reads as a negative number.
         self._watch(features, queue_signals(*names, max(retention, 0), self._name))
         if retry:
-            retry_queue(self, retry, queues, features.removal_policy)
+            # Even with the mapping off, since a worker may be reading the queue.
+            retry_queue(self, retry, queues, features.removal_policy, enabled=True)

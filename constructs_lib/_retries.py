@@ -39,13 +39,17 @@ def check_retry(retry: DeadLetterRetry | None, problems: Problems) -> None:
 
 
 def retry_queue(
-    scope: Construct, retry: DeadLetterRetry, queues: Queues, removal_policy: RemovalPolicy | None
+    scope: Construct,
+    retry: DeadLetterRetry,
+    queues: Queues,
+    removal_policy: RemovalPolicy | None,
+    enabled: bool,
 ) -> None:
     route = {
         _settings.QUEUE: queues.queue.queue_arn,
         _settings.DEAD_LETTER_QUEUE: queues.dead_letter_queue.queue_arn,
     }
-    function = _function(scope, retry, route, removal_policy)
+    function = _function(scope, retry, route, removal_policy, enabled)
     queues.dead_letter_queue.grant(function, *CONSUME)
     queues.queue.grant(function, *SEND)
     grant_key(queues.dead_letter_key, function, write=False)
@@ -59,9 +63,10 @@ def retry_stream(
     storage: FailureStorage,
     bucket: s3.IBucket,
     removal_policy: RemovalPolicy | None,
+    enabled: bool,
 ) -> None:
     route = {_settings.FUNCTION: target.function_arn, _settings.FAILURE_BUCKET: bucket.bucket_name}
-    function = _function(scope, retry, route, removal_policy)
+    function = _function(scope, retry, route, removal_policy, enabled)
     storage.attach(function)
     grant_objects(bucket, function, LAMBDAS_OBJECTS, "s3:DeleteObject", "s3:GetObject")
     grant_listing(bucket, function, LAMBDAS_OBJECTS)
@@ -73,6 +78,7 @@ def _function(
     retry: DeadLetterRetry,
     route: Mapping[str, str],
     removal_policy: RemovalPolicy | None,
+    enabled: bool,
 ) -> lambda_.Function:
     scope = Construct(scope, "Retry")
     function = build_function(
@@ -83,5 +89,7 @@ def _function(
         removal_policy=removal_policy or RemovalPolicy.DESTROY,
         entry_point="index.handler",
     ).function
-    run_on_schedule(scope, function, retry.schedule or events.Schedule.rate(Duration.hours(1)))
+    run_on_schedule(
+        scope, function, retry.schedule or events.Schedule.rate(Duration.hours(1)), enabled=enabled
+    )
     return function

@@ -51,7 +51,8 @@ class BatchStreamFunction(Consumer):
             Lambda gives up on still goes to the bucket, as a queue would get no payload.
         failure_prefix: Keeps apart the consumers that share a bucket or a queue.
             Default: `StackName/ConstructId`.
-        encryption_key: For a new bucket and table. Default: AWS-managed encryption.
+        encryption_key: For a new bucket and table, and an imported `failure_queue`.
+            Default: AWS-managed encryption.
     """
 
     event_source_mapping: lambda_.EventSourceMapping
@@ -146,6 +147,7 @@ class BatchStreamFunction(Consumer):
             bucket=None if queue else self.failure_bucket,
             queue=queue,
             prefix=failure_prefix or default_prefix(self),
+            encryption_key=encryption_key,
         )
         target = self._build_function(function, code, features, {})
         source.grant_read(self.function)
@@ -181,6 +183,7 @@ class BatchStreamFunction(Consumer):
                 self.failure_storage,
                 self.failure_bucket,
                 removal_policy,
+                enabled,
             )
 
     def _send_exhausted_batches_to_bucket(self, *, shared: bool) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._aws.functions import MAX_REQUEST_BYTES, FunctionFailed, encoded, invoke
+from .._aws.sqs_messages import Reason
 from .._sources.streams import REPLAY_KEY, sequence_number
 from .redrive import Attempt
 from .store import Failure, FailureStore
@@ -32,6 +33,10 @@ class ThroughFunction:
         event = {"Records": records, REPLAY_KEY: {"retries": retries}}
         if len(encoded(event)) > MAX_REQUEST_BYTES:
             return "it is larger than Lambda accepts; export it"
+        reason: Reason = {"errorType": failure.error_type, "errorMessage": failure.error_message}
+        reason |= {"retries": retries}
+        if self._counted and not self._can_keep(records, reason):
+            return "it is too large for the failure store, so its retries cannot be counted"
         try:
             response = invoke(self._function, event)
             left = _unfinished(records, response)
@@ -39,14 +44,20 @@ class ThroughFunction:
         except FunctionFailed as error:
             response, left, problem = None, records, str(error)
         if left:
-            if self._remainders is None or (len(left) == len(records) and not self._counted):
+            unchanged = len(left) == len(records) and not self._counted
+            if unchanged or not (self._remainders and self._can_keep(left, reason)):
                 return problem
-            reason = {"errorType": failure.error_type, "errorMessage": failure.error_message}
-            self._remainders._store(left, {**reason, "retries": retries})
+            self._remainders._store(left, reason)
         store.remove([failure])
         if isinstance(response, dict) and response.get(REPLAY_KEY, {}).get("rejected"):
             return problem or "the function rejected it again"
         return problem
+
+    def _can_keep(self, records: Sequence[Any], reason: Reason) -> bool:
+        try:
+            return bool(self._remainders and self._remainders._documents(records, reason))
+        except ValueError:
+            return False
 
 
 def _unfinished(records: Sequence[Any], response: object) -> Sequence[Any]:

@@ -12,11 +12,9 @@ from typing import Any
 from .._aws.clients import client, error_code
 from .._aws.sqs_bulk import CONCURRENT_CALLS, concurrently
 from .._aws.sqs_messages import Reason
-from .store import Failure, FailureStore, packed, unpacked
+from .store import Failure, FailureStore, unpacked
 
 LAMBDAS_PREFIX = "aws/lambda"  # Then the mapping's id, the shard and the date.
-
-_MAX_BYTES = 16 * 1024 * 1024
 
 
 class S3FailureStore(FailureStore):
@@ -30,13 +28,13 @@ class S3FailureStore(FailureStore):
             lambda each: self._s3.delete_object(Bucket=self._bucket, Key=each.id), failures
         )
 
-    def _store(self, records: Sequence[Any], reason: Reason) -> None:
-        for document in packed(records, reason, _MAX_BYTES):
+    def _store(self, records: Sequence[Any], reason: Reason, name: str | None = None) -> None:
+        for document in self._documents(records, reason):
             # Keys sort by time, so that a listing gives the oldest first.
-            name = f"{datetime.now(UTC):%Y-%m-%dT%H.%M.%S.%f}-{uuid.uuid4().hex[:12]}.json"
+            unique = f"{datetime.now(UTC):%Y-%m-%dT%H.%M.%S.%f}-{uuid.uuid4().hex[:12]}"
             self._s3.put_object(
                 Bucket=self._bucket,
-                Key=f"{self._prefix}/{name}",
+                Key=f"{self._prefix}/{name or unique}.json",
                 Body=document.encode(),
                 ContentType="application/json",
             )

@@ -49,11 +49,18 @@ class SqsFailureStore(FailureStore):
         # An entry fails when its hold has run out, which is a release too.
         raise_first(result for result in results if not isinstance(result, EntryFailed))
 
-    def _store(self, records: Sequence[Any], reason: messages.Reason) -> None:
+    def _documents(self, records: Sequence[Any], reason: messages.Reason) -> Sequence[str]:
+        limit = int(self.queue.attributes()["MaximumMessageSize"])
+        return packed(records, reason, limit - messages.size(self._entry("")))
+
+    def _entry(self, body: str) -> messages.Entry:
         label = {PREFIX_ATTRIBUTE: {"DataType": "String", "StringValue": self._prefix}}
-        blank: messages.Entry = {"MessageBody": "", "MessageAttributes": label}
-        limit = int(self.queue.attributes()["MaximumMessageSize"]) - messages.size(blank)
-        entries = [blank | {"MessageBody": body} for body in packed(records, reason, limit)]
+        return {"MessageBody": body, "MessageAttributes": label}
+
+    def _store(
+        self, records: Sequence[Any], reason: messages.Reason, name: str | None = None
+    ) -> None:
+        entries = [self._entry(document) for document in self._documents(records, reason)]
         for entry in entries if self.queue.fifo else ():
             # Each in a group of its own, or listing one would hide those behind it.
             entry["MessageGroupId"] = entry["MessageDeduplicationId"] = str(uuid.uuid4())

@@ -14,6 +14,9 @@ from .. import _settings
 from .._aws.sqs_messages import Reason
 from .._outcomes import text_of
 
+DEFAULT_PREFIX = "failures"
+_MAX_BYTES = 16 * 1024 * 1024
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -90,14 +93,16 @@ class FailureStore(ABC):
         self.release()
 
     @abstractmethod
-    def _store(self, records: Sequence[Any], reason: Reason) -> None: ...
+    def _store(self, records: Sequence[Any], reason: Reason, name: str | None = None) -> None:
+        """Where the back end can, one record stored twice under a `name` is kept once."""
+
+    def _documents(self, records: Sequence[Any], reason: Reason) -> Sequence[str]:
+        """What `_store` would write. Raises `ValueError` for a record that cannot fit."""
+        return packed(records, reason, _MAX_BYTES)
 
     @abstractmethod
     def _pages(self, limit: int | None = None) -> Iterator[Sequence[Failure]]:
         """A page is read only once the one before it has been dealt with."""
-
-
-DEFAULT_PREFIX = "failures"
 
 
 def packed(records: Sequence[Any], reason: Reason, limit: int) -> Sequence[str]:

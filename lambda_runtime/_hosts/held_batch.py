@@ -13,13 +13,16 @@ from .._outcomes import RecordTimeout
 from .._settle.settlement import Settlement
 from .receiver import Raws, Receiver
 
+_LONGEST_HOLD = 12 * 3600 - 30  # SQS refuses more, counted from the receive.
+
 
 class HeldBatch(Host):
     def __init__(self, receiver: Receiver, raws: Raws, hold: int) -> None:
         super().__init__(receiver.settings)
         self._source = receiver.queue
         self._hold = hold
-        self._extended_at = time.monotonic()
+        self._received_at = time.monotonic()
+        self._extend_at = self._received_at + hold / 3
         self._receipts = {raw["receiptHandle"] for raw in raws}
         self._lock = threading.Lock()
         self._settlement: Settlement | None = None
@@ -41,17 +44,23 @@ class HeldBatch(Host):
 
     def keep_hidden(self) -> None:
         now = time.monotonic()
-        if now - self._extended_at < self._hold / 3:
+        hold = min(self._hold, int(_LONGEST_HOLD - (now - self._received_at)))
+        if now < self._extend_at or hold <= 0:
             return
+        self._extend_at = now + self._hold / 10  # Should this try fail.
         try:
             # The claims first, so that they lapse before the messages return.
             if self._settlement and self._settlement.run.claims:
                 self._settlement.run.claims.renew()
         finally:
             with self._lock:
-                changes = [(receipt, self._hold) for receipt in self._receipts]
+                changes = [(receipt, hold) for receipt in self._receipts]
                 raise_first(self._source.hide(changes) if changes else ())
-        self._extended_at = now
+        self._extend_at = now + self._hold / 3
+
+    @property
+    def could_break_order(self) -> bool:
+        return bool(self._settlement and self._settlement.could_break_order())
 
     def let_go(self, receipts: Sequence[str] | None = None) -> None:
         """Stop extending these, or all. Waits for an extension that is under way."""

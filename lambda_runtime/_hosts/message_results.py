@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import binascii
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._aws.functions import MAX_REQUEST_BYTES, FunctionFailed, encoded, invoke
 from .._intents import Retry
 from .._record import Record
+
+
+class _NoTime(Retry):
+    _blameless = True
 
 
 class MessageResults:
@@ -18,22 +22,23 @@ class MessageResults:
 
     def __call__(self, records: Sequence[Record]) -> dict[Record, Exception]:
         errors: dict[Record, Exception] = {}
-        requests = list(_requests(records))
-        fifo = records[0].raw["eventSourceARN"].endswith(".fifo")
-        for request in requests:
-            stopped = {record.group for record in errors if fifo}
-            errors |= {r: FunctionFailed("not sent") for r in request if r.group in stopped}
+        waiting, took = list(records), 0.0
+        while waiting:
+            left = waiting[0].remaining_seconds()
+            if took > left:
+                return errors | dict.fromkeys(waiting, _NoTime(0))
+            request = _next_request(waiting)
             try:
-                errors |= self._invoke([record for record in request if record not in errors])
+                errors |= self._invoke(request)
             except Exception as error:
-                if len(requests) == 1:
-                    raise  # As a whole, so that no one message gets the blame.
                 errors |= dict.fromkeys(request, error)
+            took = left - request[0].remaining_seconds()
+            # The followers of a failure need no result: a bulk handler's are never acknowledged.
+            stopped = {_lane(record) for record in errors}
+            waiting = [r for r in waiting if r not in request and _lane(r) not in stopped]
         return errors
 
     def _invoke(self, records: Sequence[Record]) -> dict[Record, Exception]:
-        if not records:
-            return {}
         reply = invoke(self._function, {"messages": [_message(record.raw) for record in records]})
         results = reply.get("messageResults") if isinstance(reply, dict) else None
         if not isinstance(results, list):
@@ -59,17 +64,23 @@ def _error(result: Mapping[str, Any]) -> Exception | None:
     return FunctionFailed("the function gave no valid result for this message")
 
 
-def _requests(records: Sequence[Record]) -> Iterator[list[Record]]:
+def _lane(record: Record) -> object:
+    return record.group if record.raw["eventSourceARN"].endswith(".fifo") else record
+
+
+def _next_request(waiting: Sequence[Record]) -> list[Record]:
+    """One message of each FIFO group, because the protocol has no rule about stopping a group."""
+    heads: dict[object, Record] = {}
+    for record in waiting:
+        heads.setdefault(_lane(record), record)
     request: list[Record] = []
-    room = whole = MAX_REQUEST_BYTES - len(encoded({"messages": []}))
-    for record in records:
-        size = len(encoded(_message(record.raw))) + len(",")
-        if request and size > room:
-            yield request
-            request, room = [], whole
+    room = MAX_REQUEST_BYTES - len(encoded({"messages": []}))
+    for record in heads.values():
+        room -= len(encoded(_message(record.raw))) + len(",")
+        if request and room < 0:
+            break
         request.append(record)
-        room -= size
-    yield request
+    return request
 
 
 def _message(raw: Mapping[str, Any]) -> dict[str, Any]:

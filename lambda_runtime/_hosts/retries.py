@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import ExitStack
 
 from .. import _settings
 from .._aws.sqs import SqsQueue
@@ -29,20 +30,24 @@ def retry_dead_letters(variables: Mapping[str, str], host: Host) -> dict[str, in
         return failure.retries < most and came_from(failure, source)
 
     selection = Selection(wanted, before=host.time())
-    for store in stores:
-        with store:
-            pages = selection.pages(store)
-            for attempt in (attempt for page in pages for attempt in target(store, page)):
-                counts["failed" if attempt.problem else "redriven"] += 1
-                if attempt.problem:
-                    log.write(
-                        logging.WARNING,
-                        "not_redriven",
-                        id=attempt.failure.id,
-                        reason=attempt.problem,
-                    )
-                if host.seconds_left() < _RESERVE_SECONDS:
-                    break
+    with ExitStack() as held:
+        attempts = (
+            attempt
+            for store in map(held.enter_context, stores)
+            for page in selection.pages(store)
+            for attempt in target(store, page)
+        )
+        longest, left = 0.0, host.seconds_left()
+        for attempt in attempts:
+            counts["failed" if attempt.problem else "redriven"] += 1
+            if attempt.problem:
+                log.write(
+                    logging.WARNING, "not_redriven", id=attempt.failure.id, reason=attempt.problem
+                )
+            # A replay that this function's timeout cuts off would not be counted.
+            longest, left = max(longest, left - host.seconds_left()), host.seconds_left()
+            if left < _RESERVE_SECONDS + longest:
+                break
     log.write(logging.INFO, "dead_letters_retried", **counts)
     return counts
 

@@ -144,10 +144,17 @@ class Worker:
             if self._stopping.is_set():
                 batch.halt()
             settled = receiver.handle(raws, batch)
+            if batch.could_break_order:
+                # It stays among the batches, and so hidden, for as long as the worker lives.
+                raise TimeoutError(
+                    "A FIFO message overran record_timeout, and its thread cannot be stopped. "
+                    "The worker has stopped so that order holds. Start it in a new process."
+                )
             batch.let_go()
             self._delete(receiver, settled)
         finally:
-            self._batches.discard(batch)
+            if not batch.could_break_order:
+                self._batches.discard(batch)
 
     def _delete(self, receiver: Receiver, raws: Raws) -> None:
         """Keeps trying through an outage, since every message left behind runs again."""

@@ -84,12 +84,15 @@ class Settlement:
                 counts["failed"] += 1
         return counts
 
+    def could_break_order(self) -> bool:
+        """Whether code that is still running could later overtake its successor."""
+        if self._all_succeeded or self.run.delivery.kind == "standard":
+            return False
+        return any(outcome._abandoned for outcome in self.run.outcomes.values())
+
     def stop_abandoned_code(self) -> None:
-        """End the process if code that is still running could later overtake its successor."""
         run = self.run
-        if self._all_succeeded or run.delivery.kind == "standard" or not run.host.can_end_process:
-            return
-        if any(outcome._abandoned for outcome in run.outcomes.values()):
+        if self.could_break_order() and run.host.can_end_process:
             self.acknowledge_directly()
             run.log.write(logging.ERROR, "process_ended", reason="a record could not be stopped")
             run.host.end_process()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -37,6 +39,18 @@ class StreamSettlement(Settlement):
 
     def _store(self, record: Record) -> None:
         error = self.run.outcome(record).error
-        reason = {"errorType": type(error).__name__, "errorMessage": text_of(error)}
-        retries = (self.run.delivery.replay or {}).get("retries", 0)
-        self.run.host.failure_store()._store([record.raw], {**reason, "retries": retries})
+        reason: dict[str, object] = {
+            "errorType": type(error).__name__,
+            "errorMessage": text_of(error),
+        }
+        replay = self.run.delivery.replay
+        reason["retries"] = (replay or {}).get("retries", 0)
+        # A redrive removes the failure that it read, so a new one must not take that name.
+        name = _name(record) if replay is None else None
+        self.run.host.failure_store()._store([record.raw], reason, name)
+
+
+def _name(record: Record) -> str:
+    """The same each time that Lambda replays the record, and in the order of its shard."""
+    digest = hashlib.sha256(json.dumps(record.raw, sort_keys=True).encode()).hexdigest()
+    return f"{sequence_number(record.raw):0>60}-{digest[:16]}"

@@ -46,8 +46,8 @@ class InMemoryFailureStore(FailureStore):
         for failure in list(failures):
             self._failures.pop(failure.id, None)
 
-    def _store(self, records: Sequence[Any], reason: Reason) -> None:
-        id, kind, text = str(uuid.uuid4()), reason["errorType"], reason.get("errorMessage")
+    def _store(self, records: Sequence[Any], reason: Reason, name: str | None = None) -> None:
+        id, kind, text = name or str(uuid.uuid4()), reason["errorType"], reason.get("errorMessage")
         if records:
             self._failures[id] = Failure(id, records, time.time(), kind, text)
 

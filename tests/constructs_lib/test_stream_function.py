@@ -112,3 +112,8 @@ def test_both_sides_of_each_limit(stack, on_stream, name, low, high, as_option):
         assert f": {name} " in mistakes(
             stack, id=f"Bad{value}", **on_stream, **{name: as_option(value)}
         )
+
+
+def test_a_disabled_consumer_is_not_invoked_by_its_retries(stack, on_stream):
+    orders(stack, enabled=False, retry_dead_letters=DeadLetterRetry(), **on_stream)
+    assert only(template(stack), "Events::Rule")["State"] == "DISABLED"

@@ -2,12 +2,13 @@ import json
 
 import pytest
 
-from lambda_runtime import Message, QueueClient, Reject, bulk_handler
+from lambda_runtime import FailureStore, Message, QueueClient, Reject, bulk_handler
 from lambda_runtime._aws import functions
+from lambda_runtime._failures import replay
 from lambda_runtime._host import Host
 from lambda_runtime._hosts import message_results, poller, receiver
 from lambda_runtime._hosts.retries import retry_dead_letters
-from lambda_runtime.testing import InMemoryQueue
+from lambda_runtime.testing import InMemoryFailureStore, InMemoryQueue, kinesis_record, pass_time
 from lambda_runtime.testing._clock import Clock
 from tests.support import RealContext, bodies, new_queue, serial, throw, with_dead_letters
 
@@ -90,16 +91,41 @@ def test_the_request_is_what_gson_wrote(aws, monkeypatch):
     assert aws.depth(url) == 0
 
 
-def test_requests_stay_within_lambdas_limit_and_keep_fifo_order(monkeypatch):
-    queue, requests = remote(monkeypatch, answering(status="ERROR"), fifo=True)
-    queue.send(*['"' * 1_000_000] * 5, group="a")
-    queue.send("other", group="b")
+def test_requests_stay_within_lambdas_limit(monkeypatch):
+    queue, requests = remote(monkeypatch, answering(status="SUCCESS"))
+    queue.send(*['"' * 1_000_000] * 5)
     queue.deliver()
-    assert [[m["attributes"]["MessageGroupId"] for m in r["messages"]] for r in requests] == [
-        ["a"] * 3,
-        ["b"],
-    ]
+    assert ([len(request["messages"]) for request in requests], queue.messages) == ([3, 2], [])
     assert all(len(functions.encoded(r)) <= functions.MAX_REQUEST_BYTES for r in requests)
+
+
+def test_a_fifo_message_is_sent_only_after_the_one_before_it_succeeded(monkeypatch):
+    def reply(messages):
+        pass_time(8)
+        statuses = ((m["messageId"], "ERROR" if m["body"] == "a2" else "SUCCESS") for m in messages)
+        return {"messageResults": [{"messageId": id, "status": status} for id, status in statuses]}
+
+    queue, requests = remote(monkeypatch, reply, fifo=True)
+    queue.send("a1", "a2", "a3", group="a")
+    queue.send("b1", "b2", "b3", "b4", group="b")
+    queue.deliver()
+    assert [[m["body"] for m in r["messages"]] for r in requests] == [
+        ["a1", "b1"],
+        ["a2", "b2"],
+        ["b3"],
+    ]
+    assert bodies(queue.messages) == ["a2", "a3", "b4"]
+
+
+def test_a_record_whose_retries_cannot_be_counted_is_passed_over(aws, monkeypatch):
+    invoked, source = [], InMemoryFailureStore()
+    monkeypatch.setattr(replay, "invoke", lambda function, event: invoked.append(event))
+    for body in ("x" * 2000, "small"):
+        source.store([kinesis_record(body).raw], "gave up")
+    remainders = FailureStore.open(new_queue(aws, MaximumMessageSize=2048))
+    attempts = replay.ThroughFunction("f", remainders, counted=True)(source, list(source.list()))
+    assert [attempt.problem is None for attempt in attempts] == [False, True]
+    assert (len(invoked), len(list(source.list()))) == (1, 1)
 
 
 @pytest.mark.parametrize(

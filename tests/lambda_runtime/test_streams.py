@@ -202,3 +202,13 @@ def test_the_promises_hold_on_a_stream(records, runner, batch_size, from_table):
     assert early == [], "3: order holds"
     if not {"error", "hang"} & {kind for kind, _ in records}:
         assert all(records[number][0] == "reject" for number in stored())
+
+
+def test_a_rejection_that_lambda_replays_is_stored_once():
+    stream = InMemoryStream(lambda r: throw(Reject("no") if r.body == "bad" else OSError()))
+    stream.put(aggregate((b"a", b"bad"), (b"a", b"fails")))
+    stream.drain()
+    assert [failure.error_type for failure in stream.failures] == [
+        "Reject",
+        "RetryAttemptsExhausted",
+    ]

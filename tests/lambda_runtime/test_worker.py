@@ -119,3 +119,18 @@ def test_a_missing_queue_stops_it(aws):
     assert running._stopping.wait(30)
     with pytest.raises(ClientError):
         running.stop()
+
+
+def test_a_fifo_thread_that_cannot_be_stopped_stops_the_worker(aws):
+    url, seen, go = new_queue(aws, fifo=True), [], threading.Event()
+    QueueClient(url).send_many(Message(body, group="g") for body in ["a", "hang", "b"])
+    handler = serial(
+        lambda r: seen.append(r.body) or (r.body == "hang" and go.wait()), record_timeout=0.3
+    )
+    running = Worker(handler, url)
+    running.start()
+    assert running._stopping.wait(30)
+    with pytest.raises(TimeoutError, match="so that order holds"):
+        running.stop()
+    go.set()
+    assert (seen, QueueClient(url).depth()) == (["a", "hang"], (0, 2, 0))

@@ -1,0 +1,99 @@
+"""The manual's examples run, its commands parse, and its links lead somewhere."""
+
+import re
+import shlex
+import textwrap
+from unittest.mock import MagicMock
+
+import pytest
+from aws_cdk import App, Stack
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_kinesis as kinesis
+from aws_cdk import aws_s3 as s3
+from aws_cdk import aws_sns as sns
+from typer.testing import CliRunner
+
+from batchq._cli import app
+from lambda_runtime import BatchProcessor, _settings
+from lambda_runtime._hosts import worker
+from lambda_runtime.testing import InMemoryQueue
+from tests.constructs_lib.support import table
+from tests.constructs_lib.test_features import plain_function
+from tools.emulator import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+ORDER = {"id": "o-1", "order_id": "o-1", "customer": "c", "quantity": 1}
+
+
+def blocks(page, language):
+    return map(textwrap.dedent, re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S))
+
+
+def a_stack():
+    """What the examples take for granted in a CDK app."""
+    stack = Stack(App(), "Shop")
+    return {
+        "self": stack,
+        "api_function": plain_function(stack),
+        "bucket_in_another_stack": s3.Bucket(Stack(stack.node.root, "Other"), "Bucket"),
+        "stream": kinesis.Stream(stack, "Stream"),
+        "table": table(stack),
+        "task_role": iam.Role(stack, "Task", assumed_by=iam.AccountRootPrincipal()),
+        "topic": sns.Topic(stack, "Topic"),
+    }
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+)
+def test_the_examples_run(page, aws, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.syspath_prepend("functions/orders")
+    monkeypatch.setattr(worker, "_LONG_POLL", 1)
+    monkeypatch.setenv("BATCHQ_FAILURE_STORE", "s3://parked")
+    aws.client("s3").create_bucket(Bucket="parked")
+    aws.client("sqs").create_queue(QueueName="orders")
+    services = MagicMock(**{"is_throttled.return_value": False})
+    names = dict.fromkeys(["billing", "database", "warehouse"], services)
+    for block in blocks(page, "python"):
+        before, in_a_stack = dict(names), re.search(r"\bself\b", block)
+        names |= a_stack() if in_a_stack else {}
+        exec(block, names)
+        if in_a_stack:
+            names["self"].node.root.synth()
+        for name, defined in list(names.items()):
+            if before.get(name) is defined or not callable(defined):
+                continue
+            if name.startswith("test_"):
+                defined()
+            elif f"def {name}(" in block and (
+                name == "process" or isinstance(defined, BatchProcessor)
+            ):
+                queue = InMemoryQueue(defined)
+                queue.send(ORDER)
+                queue.drain()
+                assert queue.dead_letters == [], name
+
+
+def test_the_commands_parse():
+    lines = [line.strip() for page in PAGES for b in blocks(page, "sh") for line in b.splitlines()]
+    commands = [
+        shlex.split(line, comments=True)[1:] for line in lines if line.startswith("batchq ")
+    ]
+    assert len(commands) > 10
+    assert [c for c in commands if CliRunner().invoke(app, [*c, "--help"]).exit_code] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_setting_is_documented():
+    names = re.findall(r'"(BATCHQ_\w+)"', (ROOT / _settings.__file__).read_text())
+    assert set(names) == set(re.findall(r"BATCHQ_\w+", (ROOT / "docs/formats.md").read_text()))
