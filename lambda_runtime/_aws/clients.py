@@ -28,6 +28,7 @@ def _build(service: str, region: str | None, read_timeout: int, attempts: int) -
         retries={"mode": "standard", "total_max_attempts": attempts},
         max_pool_connections=64,
         tcp_keepalive=True,
+        parameter_validation=False,  # A tenth of a batch call, spent on requests that we build.
     )
     return boto3.client(service, region_name=region, config=config)
 
