@@ -52,6 +52,7 @@ def aws(ministack, monkeypatch):
 
     monkeypatch.setenv("AWS_ENDPOINT_URL", ministack.endpoint)
     monkeypatch.setenv("AWS_ENDPOINT_URL_S3", ministack.endpoint)
+    monkeypatch.setattr(clients, "_CHECK_REQUESTS", True)
     clients._build.cache_clear()
     yield ministack
     clients._build.cache_clear()

@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import threading
 import time
+import uuid
 from collections.abc import Sequence
+from types import SimpleNamespace
 
 from .._aws.sqs import Queue, Result, SqsQueue
 from .._aws.sqs_bulk import raise_first
-from .._host import Host
 from .._outcomes import RecordTimeout
 from .._settle.settlement import Settlement
-from .receiver import Raws, Receiver
+from .receiver import Raws, Receiver, ReceivingHost
 
 _LONGEST_HOLD = 12 * 3600 - 30  # SQS refuses more, counted from the receive.
 
 
-class HeldBatch(Host):
+class HeldBatch(ReceivingHost):
     def __init__(self, receiver: Receiver, raws: Raws, hold: int) -> None:
-        super().__init__(receiver.settings)
+        context = SimpleNamespace(
+            aws_request_id=str(uuid.uuid4()),
+            function_name=receiver.settings.consumer or "worker",
+            invoked_function_arn="",
+            memory_limit_in_mb=0,
+        )
+        super().__init__(receiver.settings, context)
         self._source = receiver.queue
         self._hold = hold
         self._received_at = time.monotonic()

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from .._aws.sqs_bulk import raise_first
 from .._deadline import Deadline
-from .._host import Host
-from .receiver import Receiver
+from .receiver import Receiver, ReceivingHost
 
 _WAIT = 2  # A long poll this short still asks every one of SQS's servers.
 _SAFETY = 0.8  # The share of the remaining time that estimates may fill.
 
 
-class _Scheduled(Host):
+class _Scheduled(ReceivingHost):
     def __init__(self, receiver: Receiver, context: object) -> None:
         super().__init__(receiver.settings, context)
         self.whole = Deadline(self.clock, super().seconds_left())

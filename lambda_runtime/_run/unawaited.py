@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class _Watcher:
     """Stands where a filter has its compiled pattern."""
 
+    pattern = ".*was never awaited"  # Read by libraries that copy the filters to subprocesses.
+
     def match(self, text: str) -> bool:
         record = current_record()
         if not (record and record._run and text.partition("\n")[0].endswith("was never awaited")):

@@ -21,6 +21,7 @@ def wire_by_hand(aws, url, variables=None, reserved=None):
     if reserved:
         lambda_.put_function_concurrency(FunctionName=name, ReservedConcurrentExecutions=reserved)
     lambda_.create_event_source_mapping(EventSourceArn=arn_of(url), FunctionName=name)
+    return name
 
 
 def problems(done):

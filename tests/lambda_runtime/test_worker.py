@@ -7,9 +7,11 @@ import time
 import pytest
 from botocore.exceptions import ClientError
 
+from benchmarks.measure import Context
 from lambda_runtime import Message, QueueClient, Reject, Retry, Worker, batch_handler
-from lambda_runtime._hosts import worker
+from lambda_runtime._hosts import poller, worker
 from lambda_runtime._hosts.receiver import Receiver
+from lambda_runtime.testing import sqs_event
 from tests.support import arn_of, new_queue, serial, take_bodies, throw, with_dead_letters
 from tools.emulator import wait_for
 
@@ -134,3 +136,16 @@ def test_a_fifo_thread_that_cannot_be_stopped_stops_the_worker(aws):
         running.stop()
     go.set()
     assert (seen, QueueClient(url).depth()) == (["a", "hang"], (0, 2, 0))
+
+
+def test_a_handler_under_powertools_logger_runs_on_every_host(aws, monkeypatch):
+    logger = pytest.importorskip("aws_lambda_powertools").Logger()
+    url, seen = new_queue(aws), []
+    handler = logger.inject_lambda_context(serial(lambda record: seen.append(record.body)))
+    handler(sqs_event("mapping"), Context())
+    QueueClient(url).send("worker")
+    drain(aws, url, handler)
+    QueueClient(url).send("poller")
+    monkeypatch.setattr(poller, "_WAIT", 0)
+    poller.drain(Receiver(handler, url), Context())
+    assert seen == ["mapping", "worker", "poller"]
