@@ -82,12 +82,12 @@ class BatchLog:
             traceback=self._traceback(outcome.error),
         )
 
-    def call_failed(self, action: str, record: Record, error: BaseException) -> None:
+    def call_failed(self, action: str, record: Record | None, error: BaseException) -> None:
         self.write(
             logging.WARNING,
             "call_failed",
             action=action,
-            messageId=record.id,
+            messageId=record.id if record else None,
             errorType=type(error).__name__,
             errorMessage=text_of(error),
         )

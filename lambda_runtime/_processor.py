@@ -94,6 +94,7 @@ class BatchProcessor:
         summarise(settlement)
         settlement.stop_abandoned_code()
         if self._options.all_or_nothing and run.voided:
+            settlement.acknowledge_directly()  # Only its dead letters.
             raise batch_failure(run)
         return settlement.response()
 

@@ -42,7 +42,7 @@ class Record:
 
     @property
     def id(self) -> str:
-        """The same on every delivery."""
+        """The same on every delivery, though a copy or a dead letter has a new one."""
         raise NotImplementedError
 
     @property

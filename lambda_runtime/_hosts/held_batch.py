@@ -4,28 +4,21 @@ from __future__ import annotations
 
 import threading
 import time
-import uuid
 from collections.abc import Sequence
-from types import SimpleNamespace
 
 from .._aws.sqs import Queue, Result, SqsQueue
 from .._aws.sqs_bulk import raise_first
 from .._outcomes import RecordTimeout
 from .._settle.settlement import Settlement
-from .receiver import Raws, Receiver, ReceivingHost
+from .._stand_in import StandInContext
+from .receiver import Raws, Receiver
 
 _LONGEST_HOLD = 12 * 3600 - 30  # SQS refuses more, counted from the receive.
 
 
-class HeldBatch(ReceivingHost):
+class HeldBatch(StandInContext):
     def __init__(self, receiver: Receiver, raws: Raws, hold: int) -> None:
-        context = SimpleNamespace(
-            aws_request_id=str(uuid.uuid4()),
-            function_name=receiver.settings.consumer or "worker",
-            invoked_function_arn="",
-            memory_limit_in_mb=0,
-        )
-        super().__init__(receiver.settings, context)
+        super().__init__(receiver.settings)
         self._source = receiver.queue
         self._hold = hold
         self._received_at = time.monotonic()
@@ -41,10 +34,6 @@ class HeldBatch(ReceivingHost):
 
     def lease_seconds(self) -> float:
         return self._hold
-
-    @property
-    def can_end_process(self) -> bool:
-        return False  # The other pollers' batches live in it too.
 
     def queue(self, address: str) -> Queue:
         return _Source(self) if address == self._source.arn else super().queue(address)

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from .._aws.sqs_bulk import raise_first
 from .._deadline import Deadline
-from .receiver import Receiver, ReceivingHost
+from .._host import Host
+from .receiver import Receiver
 
 _WAIT = 2  # A long poll this short still asks every one of SQS's servers.
 _SAFETY = 0.8  # The share of the remaining time that estimates may fill.
 
 
-class _Scheduled(ReceivingHost):
+class _Scheduled(Host):
     def __init__(self, receiver: Receiver, context: object) -> None:
         super().__init__(receiver.settings, context)
         self.whole = Deadline(self.clock, super().seconds_left())
+
+    def __getattr__(self, name: str) -> Any:
+        """It is passed as the `context`, so it answers for the real one."""
+        return getattr(vars(self).get("context"), name)
 
     def seconds_left(self) -> float:
         """A batch ends where the invocation's reserve begins, which leaves time to delete."""

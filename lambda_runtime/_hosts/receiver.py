@@ -24,13 +24,6 @@ if TYPE_CHECKING:
 Raws = Sequence[dict[str, Any]]
 
 
-class ReceivingHost(Host):
-    """Passed as the `context`, so it answers for one: a logger's decorator reads its fields."""
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.context, name)
-
-
 class Receiver:
     def __init__(self, handler: LambdaHandler, address: str) -> None:
         processor = processor_in(handler)

@@ -15,7 +15,7 @@ from .._aws.sqs import EntryFailed
 from .._durations import seconds
 from .._loading import as_lambda_handler
 from .._logs import BatchLog
-from .._outcomes import text_of
+from .._sources.sqs import SqsRecord
 from .held_batch import HeldBatch
 from .receiver import Raws, Receiver
 
@@ -163,7 +163,7 @@ class Worker:
             failed, raws = receiver.delete(raws), []
             for raw, error in failed:
                 if isinstance(error, EntryFailed):
-                    self._warn("delete", error, messageId=raw["messageId"])
+                    self._log.call_failed("delete", SqsRecord(raw), error)
                 elif is_transient(error):
                     raws.append(raw)
                 else:
@@ -178,12 +178,8 @@ class Worker:
                 try:
                     batch.keep_hidden()
                 except Exception as error:
-                    self._warn("extend", error)
+                    self._log.call_failed("extend", None, error)
 
     def _pause(self, failures: int, error: BaseException) -> float:
-        self._warn("reach_sqs", error)
+        self._log.call_failed("reach_sqs", None, error)
         return random.uniform(0.5, 1) * min(2 ** min(failures, 10) / 4, _LONGEST_PAUSE)
-
-    def _warn(self, action: str, error: BaseException, **fields: str) -> None:
-        details = {"errorType": type(error).__name__, "errorMessage": text_of(error)}
-        self._log.write(logging.WARNING, "call_failed", action=action, **fields, **details)

@@ -66,6 +66,7 @@ class QueueSettlement(Settlement):
 
         run = self.run
         if run.options.all_or_nothing:
+            self._delay_together()
             return
         limit = run.host.settings.max_receive_count
         may_copy = run.delivery.kind == "standard" and not run.voided
@@ -89,6 +90,18 @@ class QueueSettlement(Settlement):
         records = filter(self.acknowledged, self.run.delivery.records)
         receipts = {record: _receipt(record) for record in records}
         self._call("delete", self.run.delivery.arn, lambda queue: queue.delete, receipts)
+
+    def _delay_together(self) -> None:
+        """An `all_or_nothing` batch returns as one, when its first failure asks."""
+        from . import queue_rules
+
+        run = self.run
+        failed = (item for item in run.outcomes.items() if item[1]._own_fault)
+        record, outcome = next((i for i in failed if not self.acknowledged(i[0])), (None, None))
+        if not (record and outcome) or any(each._abandoned for each in run.outcomes.values()):
+            return
+        if (delay := queue_rules.delay_for(record, outcome, run.options.backoff, 0)) is not None:
+            self._delay(dict.fromkeys(self.returning(), delay))
 
     def _requeue(self, delays: dict[Record, float | None]) -> None:
         if not delays:

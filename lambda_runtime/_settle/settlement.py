@@ -52,11 +52,9 @@ class Settlement:
         self.arrange_returns()
 
     def acknowledged(self, record: Record) -> bool:
-        return not self.run.voided and (
-            self.run.outcome(record)._finished
-            or record in self.dead_lettered
-            or record in self.requeued
-        )
+        if record in self.dead_lettered or record in self.requeued:
+            return True  # Even in a batch that is void, or it would be stored again and again.
+        return self.run.outcome(record)._finished and not self.run.voided
 
     def returning(self) -> list[Record]:
         """The records that will be delivered again, in the order in which they arrived."""

@@ -11,13 +11,18 @@ from .delivery import Delivery, UnknownEvent
 def read(event: object, payload_bucket: str | None = None) -> Delivery:
     if not isinstance(event, Mapping) or not isinstance(raws := event.get("Records"), list):
         raise UnknownEvent(f"got {_describe(event)}")
+    if "window" in event:
+        raise ValueError(
+            "This event is from a mapping with a tumbling window, whose state a record handler "
+            "cannot return. Remove the mapping's TumblingWindowInSeconds."
+        )
     first = raws[0] if raws else {}
     if not isinstance(first, Mapping):
         raise UnknownEvent(f"Records[0] is {_describe(first)}")
     source = first.get("eventSource") or first.get("EventSource")
     for stream in ("kinesis", "dynamodb"):
         # Hand-written test events often leave the source out.
-        if source == f"aws:{stream}" or (not source and stream in first) or "window" in event:
+        if source == f"aws:{stream}" or (not source and stream in first):
             from . import streams
 
             return streams.read(event, stream)

@@ -20,11 +20,6 @@ def sequence_number(raw: object) -> str | None:
 
 
 def read(event: Mapping[str, Any], source: str) -> Delivery:
-    if "window" in event or "isFinalInvokeForWindow" in event:
-        raise ValueError(
-            "This event is from a mapping with a tumbling window, whose state a record handler "
-            "cannot return. Remove the mapping's TumblingWindowInSeconds."
-        )
     raws = event["Records"]
     for index, raw in enumerate(raws):
         if not sequence_number(raw) or source not in raw:

@@ -11,9 +11,9 @@ from .._aws.sqs import Queue, Result
 from .._aws.sqs_messages import Entry
 from .._durations import seconds
 from .._failures.store import FailureStore
-from .._host import Host
 from .._idempotency.table import ClaimStore
 from .._settle.settlement import Settlement
+from .._stand_in import StandInContext
 from ._clock import Clock
 from ._events import queue_arn
 from ._stores import InMemoryClaims, InMemoryFailureStore
@@ -21,19 +21,12 @@ from ._stores import InMemoryClaims, InMemoryFailureStore
 DEAD_LETTERS = "dead-letters"
 
 
-class LambdaContext(Host):
+class LambdaContext(StandInContext):
     """A context with a deadline. Given it, the runtime calls no AWS service.
 
     The handler behaves as if deployed with the construct's defaults, and with a table if it has
     an `idempotency_key`. `stubs` maps a batch middleware to the resource to use in its place.
     """
-
-    function_name = "test"
-    function_version = "$LATEST"
-    invoked_function_arn = "arn:aws:lambda:us-east-1:000000000000:function:test"
-    memory_limit_in_mb = 512
-    log_group_name = "/aws/lambda/test"
-    log_stream_name = "test"
 
     clock: Clock
 
@@ -50,7 +43,7 @@ class LambdaContext(Host):
             _settings.FAILURE_STORE: "memory",
             _settings.IDEMPOTENCY_TABLE: "memory" if idempotent else "",
         }
-        super().__init__(_settings.Settings(variables), self)
+        super().__init__(_settings.Settings(variables))
         self.clock = Clock()
         self.stubs = stubs or {}
         self._timeout = seconds("timeout", timeout)
@@ -61,9 +54,6 @@ class LambdaContext(Host):
     def _restart(self) -> None:
         self.aws_request_id = str(uuid.uuid4())
         self._end = self.clock() + self._timeout
-
-    def get_remaining_time_in_millis(self) -> int:
-        return int(min(self.seconds_left(), 10**9) * 1000)
 
     def seconds_left(self) -> float:
         return max(0, self._end - self.clock())
@@ -86,10 +76,6 @@ class LambdaContext(Host):
 
     def warm_up(self, source_arn: str) -> None:
         pass
-
-    @property
-    def can_end_process(self) -> bool:
-        return False
 
 
 class _Agreeable:

@@ -1,5 +1,6 @@
 import json
 import math
+from contextlib import contextmanager
 
 import pytest
 
@@ -173,3 +174,25 @@ def test_an_entry_that_ministack_refuses_is_logged_and_reported(aws, log_entries
     response = serial(lambda record: throw(Retry()))(event, RealContext())
     assert response == {"batchItemFailures": [{"itemIdentifier": "1"}]}
     assert "ReceiptHandleIsInvalid" in log_entries("call_failed")[0]["errorMessage"]
+
+
+@pytest.mark.parametrize(
+    "options", [{"all_or_nothing": True}, {"batch_middleware": [lambda batch: failing_commit()]}]
+)
+def test_a_rejection_sent_before_its_batch_failed_is_not_sent_again(options):
+    handler = serial(lambda r: throw(Reject() if r.body == "a" else OSError()), **options)
+    queue = InMemoryQueue(handler, fifo=True)
+    queue.send("a", "b")
+    queue.drain()
+    assert bodies(queue.dead_letters) == ["a", "b"]
+
+
+@contextmanager
+def failing_commit():
+    yield
+    raise OSError
+
+
+def test_an_all_or_nothing_batch_returns_together_after_the_delay():
+    seen = timeline(Retry(40), "a", "b", options={"all_or_nothing": True})
+    assert seen == [("a", 0), ("a", 40), ("b", 40)]
