@@ -19,7 +19,7 @@ def poll():
 for _ in range(4):
     threading.Thread(target=poll).start()
 """
-COUNT = 20_000
+COUNT = 5000  # Many short turns, because a shared machine's speed drifts during a long one.
 
 bare = [sys.executable, "-c", BARE, SOURCE]
 ours = [sys.executable, "-m", "batchq", "worker", "benchmarks.measure.read_json"]
@@ -30,7 +30,7 @@ rates = medians(
         "ours": lambda: COUNT / empty_with(ours, COUNT, ends_itself=False).seconds,
         "bare": lambda: COUNT / empty_with(bare, COUNT, ends_itself=False).seconds,
     },
-    rounds=5,
+    rounds=21,
 )
 figures = f"{rates['ours']:,.0f} a second against a bare loop's {rates['bare']:,.0f}"
 report("Worker rate", figures, rates["ours"] / rates["bare"], at_least=0.9)
