@@ -10,7 +10,7 @@ demo: install
 	@$(BIN)/python -m tools.demo
 
 test: install
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --ignore tests/long
+	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder --ignore tests/long
 
 test-long: install
 	$(BIN)/pytest tests/long

@@ -20,6 +20,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """End-to-end tests mostly wait, so they start first and the others fill the idle cores."""
+    items.sort(key=lambda item: item.path.parent.name != "end_to_end")
+
+
 @pytest.fixture
 def log_entries(capsys):
     """The runtime's log entries of one kind that were written since the test began."""
