@@ -30,6 +30,7 @@ class Settlement:
         self.requeued: set[Record] = set()
         self._offered: set[Record] = set()  # To the dead letters, whether or not that worked.
         self._all_succeeded = False
+        self._closed = False
         run.make_way = self._make_way
 
     def settle(self) -> None:
@@ -38,8 +39,10 @@ class Settlement:
             run.claims.settle()
         outcomes = list(run.outcomes.values())
         self._all_succeeded = outcomes.count(SUCCEEDED) == len(run.delivery.records)
-        if self._all_succeeded:
+        if self._all_succeeded or self._closed:
             return
+        # A stopping worker settles early, and by a late result the messages may be another's.
+        self._closed = True
         if not run.voided:
             self._offer(
                 [
@@ -109,7 +112,7 @@ class Settlement:
 
     def _make_way(self, record: Record, lane: Lane) -> bool:
         # The last of a lane holds nobody up, so it waits to be sent in a batch with the others.
-        if record is lane[-1] or self.run.outcome(record)._abandoned:
+        if record is lane[-1] or self._closed or self.run.outcome(record)._abandoned:
             return False
         if self.is_dead_letter(record, lane):
             self._offer([record])

@@ -101,6 +101,31 @@ def test_stopping_keeps_what_finished_and_releases_what_never_started(aws, finis
     assert sorted(map(json.loads, take_bodies(aws, url))) == [4, 5, 6, 7, 8, 9]
     assert aws.depth(url) == (0 if finishes else 1)
     go.set()
+    running._pollers[0].join(30)
+
+
+@pytest.mark.parametrize("fifo", [False, True])
+@pytest.mark.parametrize("ending", [None, Reject(), Retry(0)], ids=repr)
+def test_a_result_that_comes_after_the_grace_period_is_ignored(aws, log_entries, fifo, ending):
+    url, dead_letters = with_dead_letters(aws, fifo=fifo, receives=23, VisibilityTimeout=600)
+    aws.client("sqs").tag_queue(QueueUrl=url, Tags={"batchq:max-receive-count": "3"})
+    QueueClient(url).send_many(Message(n, group="g" if fifo else None) for n in range(10))
+    started, go = threading.Event(), threading.Event()
+
+    def process(record):
+        if record.json() == 3:
+            started.set()
+            go.wait()
+            if ending:
+                raise ending
+
+    with Worker(process, url, grace_period=0.2) as stopped:
+        assert started.wait(30)
+    aws.client("sqs").receive_message(QueueUrl=url, MaxNumberOfMessages=10)  # Another worker.
+    go.set()
+    stopped._pollers[0].join(30)
+    assert (QueueClient(url).depth(), aws.depth(dead_letters)) == ((0, 7, 0), 0)
+    assert log_entries("call_failed") == []
 
 
 def test_slow_messages_are_not_hoarded(aws):
