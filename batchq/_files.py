@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import sys
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from lambda_runtime._aws import sqs_messages
-from lambda_runtime._failures.redrive import deduplication_id
 from lambda_runtime._failures.store import Failure
 
 from ._errors import CommandError
@@ -67,8 +67,8 @@ def _exported(line: dict[str, Any], place: str, fifo: bool) -> sqs_messages.Entr
     if "body" not in line:
         raise CommandError(f"{place}, is an export with no body, so it is no queue message.")
     try:
-        key = deduplication_id(line["messageId"]) if fifo else None
-        entry = sqs_messages.resend(line, deduplication_id=key)
+        # New each time, or FIFO deduplication would drop a second try or a corrected line.
+        entry = sqs_messages.resend(line, deduplication_id=str(uuid.uuid4()) if fifo else None)
         sqs_messages.problem_with(entry, fifo=fifo)  # Raises if a field has the wrong type.
         return entry
     except (AttributeError, KeyError, TypeError):

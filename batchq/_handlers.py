@@ -22,5 +22,8 @@ def load_handler(name: str, entry: Path) -> LambdaHandler:
     try:
         return load(name)
     except Exception as error:
-        hint = " Give its folder with --entry." if isinstance(error, ModuleNotFoundError) else ""
-        raise CommandError(f"cannot load {name}: {type(error).__name__}: {error}.{hint}") from None
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        its_own = missing and name.replace("/", ".").startswith(f"{missing}.")
+        cause = f"{type(error).__name__}: {str(error).removesuffix('.')}"
+        hint = " Give its folder with --entry." if its_own else ""
+        raise CommandError(f"cannot load {name}: {cause}.{hint}") from None

@@ -22,7 +22,7 @@ from ._terminal import JsonOption, note, show
 
 
 class _Watching(LambdaContext):
-    settlement: Settlement
+    settlement: Settlement | None = None
 
     def watch(self, settlement: Settlement) -> None:
         super().watch(settlement)
@@ -51,6 +51,11 @@ def run(
         context = _Watching(timeout, idempotent=idempotent)
         function(batch, context)
     settlement = context.settlement
+    if not settlement:
+        raise CommandError(
+            f"no outcomes can be shown, as a decorator around {handler} did not call it or did "
+            "not pass on the context."
+        )
     outcomes = {
         record: settlement.run.outcome(record) for record in settlement.run.delivery.records
     }
@@ -77,6 +82,9 @@ def _event_in(path: Path) -> object:
     try:
         return json.loads(read_text(path))
     except json.JSONDecodeError as error:
-        raise CommandError(f"{path}, line {error.lineno}, is not JSON: {error.msg}.") from None
+        several = error.msg == "Extra data"
+        hint = " Give one event, such as one line of an export." if several else ""
+        problem = f"{path}, line {error.lineno}, is not JSON: {error.msg}."
+        raise CommandError(problem + hint) from None
     except RecursionError:
         raise CommandError(f"{path} is nested too deeply.") from None

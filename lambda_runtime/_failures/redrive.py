@@ -103,7 +103,8 @@ class BackToQueue:
         entry = messages.resend(
             raw,
             reason=reason if self._counted else None,
-            deduplication_id=deduplication_id(failure.id) if self._queue.fifo else None,
+            # New to the source queue, yet the same if an interrupted redrive sends it again.
+            deduplication_id=f"redrive-{failure.id}" if self._queue.fifo else None,
         )
         if self._counted and messages.REASON_ATTRIBUTE not in entry.get("MessageAttributes", ()):
             raise EntryFailed("NoRoom", "it has no room for the attribute that counts retries")
@@ -112,11 +113,6 @@ class BackToQueue:
     def _stop_group(self, failure: Failure) -> None:
         if self._queue.fifo:
             self._stopped_groups.add(_group(failure))
-
-
-def deduplication_id(dead_letter_id: str) -> str:
-    """New to the source queue, yet the same if an interrupted redrive sends it again."""
-    return f"redrive-{dead_letter_id}"
 
 
 def _group(failure: Failure) -> str | None:

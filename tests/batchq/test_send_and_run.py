@@ -8,7 +8,7 @@ from botocore.exceptions import ClientError, NoCredentialsError
 
 from batchq import _consumer
 from lambda_runtime.testing import sqs_event
-from tests.support import arn_of, new_queue, take_all, take_bodies, throw
+from tests.support import arn_of, new_queue, take_all, take_bodies, throw, with_dead_letters
 
 
 def test_send_takes_arguments_groups_and_attributes(aws, batchq):
@@ -63,6 +63,16 @@ def test_an_export_of_version_1_can_be_sent(aws, batchq):
     assert (message["Body"], message["Attributes"]["MessageGroupId"]) == ("text", "g")
 
 
+def test_fifo_deduplication_swallows_no_export_and_no_redrive_after_one(aws, batchq):
+    url, dead_letters = with_dead_letters(aws, fifo=True, ContentBasedDeduplication="true")
+    batchq("send", dead_letters, "first", "--group", "g")
+    export = batchq("dlq", "export", url).out
+    for body in ("typo", "fixed", "fixed"):
+        batchq("send", url, stdin=export.replace("first", body).encode())
+    batchq("dlq", "redrive", url, "--yes")
+    assert take_bodies(aws, url) == ["typo", "fixed", "fixed", "first"]
+
+
 HANDLER = """
 from lambda_runtime import Reject, Retry
 def process(record):
@@ -89,6 +99,31 @@ def test_run_shows_each_outcome_without_calling_aws(batchq, tmp_path, log_entrie
     assert r"\x1b[2J[red]x" in done.out and "\x1b" not in done.out + done.err
     assert "--entry" in batchq("run", "missing.process", "--body", "x").err
     logging.getLogger("lambda_runtime").setLevel(logging.INFO)
+
+
+DROPS_THE_CONTEXT = """
+import functools, lambda_runtime
+inner = lambda_runtime.batch_handler(print)
+process = functools.wraps(inner)(lambda event, context: inner(event))
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "source", "event", "ending"),
+    [
+        ("lacks", "import requestz", "{}", "No module named 'requestz'."),
+        ("empty", "", "{}", "has no 'process'."),
+        ("drops", DROPS_THE_CONTEXT, json.dumps(sqs_event("a")), "pass on the context."),
+        ("two", HANDLER, "{}\n{}\n", "Give one event, such as one line of an export."),
+    ],
+    ids=range(4),
+)
+def test_run_names_the_cause(batchq, tmp_path, module, source, event, ending):
+    (tmp_path / f"{module}.py").write_text(source)
+    command = ("run", f"{module}.process", "--entry", tmp_path, "--event", "-")
+    done = batchq(*command, stdin=event.encode())
+    logging.getLogger("lambda_runtime").setLevel(logging.INFO)
+    assert (done.code, done.err.endswith(ending + "\n")) == (1, True), done.err
 
 
 def aws_error(code):
