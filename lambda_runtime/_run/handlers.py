@@ -31,7 +31,7 @@ def check_takes_one_argument(function: object) -> None:
 
 
 def check_ran(result: object) -> None:
-    """Refuse a return value that stands for work not yet done."""
+    """Refuse a return value that stands for work not done."""
     if hasattr(result, "__await__") and not getattr(result, "done", bool)():
         if isinstance(result, CoroutineType):
             result.close()
@@ -41,3 +41,6 @@ def check_ran(result: object) -> None:
         )
     if type(result) in _GENERATORS:
         raise TypeError("The handler is a generator, so its body never ran. Remove the yield.")
+    kind = result if isinstance(result, type) else type(result)
+    if issubclass(kind, BaseException):
+        raise TypeError(f"The handler returned {kind.__name__}. Raise it instead.")

@@ -69,6 +69,8 @@ def generator():
         (lambda: throw(ValueError("\ud800\n")), "ValueError"),
         (forgotten, "TypeError"),
         (generator, "TypeError"),
+        (lambda: Reject("returned, and not raised"), "TypeError"),
+        (lambda: Retry, "TypeError"),
     ],
 )
 def test_an_odd_ending_fails_that_one_record(runner, misbehave, error_type, log_entries):
