@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._intents import Reject, Skip
-from .._outcomes import SUCCEEDED, Outcome, outcome_of
+from .._outcomes import SUCCEEDED, Outcome, outcome_of, text_of
 from .._record import Record
 from .handlers import check_ran, is_async
 from .options import Options
@@ -50,8 +51,18 @@ class BulkPipeline(Pipeline):
         if outcome and isinstance(outcome.error, Reject | Skip):
             # Raised for one record, by `parse` perhaps, and nothing says which.
             yield self.one_by_one(run, lanes)
+        elif outcome and outcome.status == "failed" and _would_stall_a_shard(run):
+            kind, text = type(outcome.error).__name__, text_of(outcome.error)
+            run.log.write(logging.WARNING, "bulk_call_failed", errorType=kind, errorMessage=text)
+            yield self.one_by_one(run, lanes)
         elif outcome:
             call.share_out(run, outcome, blame=limit == 1)
+
+
+def _would_stall_a_shard(run: Run) -> bool:
+    """Lambda splits a batch at the reported record, so reporting the first never finds a poison."""
+    several = len(run.delivery.records) > 1
+    return run.delivery.kind == "stream" and several and not run.options.all_or_nothing
 
 
 class _Rehearsal(Run):

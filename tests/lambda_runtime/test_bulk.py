@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lambda_runtime import Reject, Retry, bulk_handler
-from lambda_runtime.testing import InMemoryQueue, pass_time, sqs_event, sqs_record
+from lambda_runtime.testing import InMemoryQueue, InMemoryStream, pass_time, sqs_event, sqs_record
 from tests.support import bodies, reported, throw
 
 
@@ -88,6 +88,22 @@ def test_only_the_guilty_are_dead_lettered(messages, fifo):
     healthy = {number for number, (kind, _) in enumerate(messages) if kind == "ok"}
     assert written == healthy
     assert {dead.json() for dead in queue.dead_letters} == set(range(len(messages))) - healthy
+
+
+@both
+@pytest.mark.parametrize("idempotent", [False, True])
+def test_a_stream_moves_up_to_the_record_that_breaks_the_call(build, idempotent, log_entries):
+    rows = []
+
+    def process(records):
+        assert "x" not in bodies(records)
+        rows.extend(bodies(records))
+
+    stream = InMemoryStream(build(process), idempotent=idempotent, retry_attempts=0)
+    stream.put(*"abxc")
+    stream.drain()
+    assert (rows, [bodies(f.records) for f in stream.failures]) == (["a", "b"], [["x", "c"]])
+    assert log_entries("bulk_call_failed")[0]["errorType"] == "AssertionError"
 
 
 def test_a_falsy_error_is_an_error_and_the_list_may_be_consumed():
