@@ -73,8 +73,6 @@ class BatchProcessor:
         )
         # Outside Lambda they are read for each batch, as a test may set them after the import.
         self._settings = Settings(os.environ) if inside_lambda() else None
-        if self._settings:
-            self._options.check_resources(self._settings)
         self._pipeline = self._build_pipeline(function)
 
     def _build_pipeline(self, function: Callable[[Any], object]) -> Pipeline:

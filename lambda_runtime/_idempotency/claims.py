@@ -9,9 +9,6 @@ import threading
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from datetime import date
-from decimal import Decimal
-from enum import Enum
 from functools import cached_property, partial
 from typing import Any
 
@@ -20,6 +17,7 @@ from .._intents import Retry, Skip
 from .._record import Record
 from .._run.handlers import check_ran
 from .._run.state import Run
+from .keys import business_key
 from .table import Claim, ClaimStore
 
 
@@ -159,7 +157,7 @@ class Claims:
         run, key_of = self._run, self._run.options.idempotency_key
         payload_hash = ""
         if key_of:
-            key = _business_key(key_of, record)
+            key = business_key(key_of, record)
             payload_hash = hashlib.sha256(record.unwrap().data).hexdigest()
         elif run.delivery.kind == "stream":
             # The parts of an aggregate that Lambda took apart can share an id across batches.
@@ -168,25 +166,5 @@ class Claims:
             # A copy keeps its first id. So could a new message with forwarded attributes.
             key = [origin_of(record)["messageId"], record.raw.get("body")]
         scope = [run.host.settings.consumer or run.delivery.arn, "key" if key_of else "id", key]
-        digest = hashlib.sha256(json.dumps(scope, default=_as_text, sort_keys=True).encode())
+        digest = hashlib.sha256(json.dumps(scope, sort_keys=True).encode())
         return Claim(digest.hexdigest(), self._owner, False, 0, payload_hash)
-
-
-def _business_key(key_of: Callable[[Record], object], record: Record) -> object:
-    key = key_of(record)
-    parts = (
-        key.values() if isinstance(key, dict) else key if isinstance(key, tuple | list) else [key]
-    )
-    if not parts or any(part is None or not str(part).strip() or part == b"" for part in parts):
-        raise ValueError("idempotency_key gave no key, or an empty one, for this record.")
-    return key
-
-
-def _as_text(part: object) -> str:
-    """Only types whose text tells values apart: a `SecretStr`, for one, is always stars."""
-    if isinstance(part, bytes | date | Decimal | Enum | uuid.UUID):
-        return str(part)
-    raise TypeError(
-        f"idempotency_key gave a {type(part).__name__}. Give text, bytes, a number, a UUID, a "
-        "date or an enum, or a tuple of those."
-    )

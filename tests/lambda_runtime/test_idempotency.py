@@ -1,14 +1,20 @@
 import contextlib
+import hashlib
 import math
 import os
+import subprocess
+import sys
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime
+from decimal import Decimal
+from enum import Enum
 
 import pytest
 from pydantic import SecretStr
 
-from lambda_runtime import BatchProcessor, Reject, bulk_handler
+from lambda_runtime import Reject, bulk_handler
 from lambda_runtime._idempotency.table import Claim, ClaimTable
 from lambda_runtime.testing import InMemoryQueue, LambdaContext, pass_time, sqs_event
 from lambda_runtime.testing._stores import InMemoryClaims
@@ -147,10 +153,54 @@ def test_the_same_key_with_another_payload_is_logged(log_entries):
     assert len(log_entries("payload_differs")) == 1
 
 
-def test_a_key_without_a_table_fails_at_start_up_and_names_the_option(monkeypatch):
-    monkeypatch.setenv("LAMBDA_TASK_ROOT", "/var/task")
-    with pytest.raises(ValueError, match="idempotent=True"):
-        BatchProcessor(print, **BY_ORDER)
+@pytest.mark.parametrize(("served", "starts"), [("keyed", False), ("plain", True)])
+def test_a_key_without_a_table_stops_only_its_own_handler_at_start_up(tmp_path, served, starts):
+    (tmp_path / "shop.py").write_text(
+        "from lambda_runtime import batch_handler\n"
+        "plain, keyed = print, batch_handler(print, idempotency_key=id)"
+    )
+    settings = {"LAMBDA_TASK_ROOT": "/var/task", "BATCHQ_HANDLER": f"shop.{served}"}
+    done = subprocess.run(
+        [sys.executable, "-c", "import lambda_runtime.entry_point"],
+        env={**os.environ, **settings, "PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode == 0, "idempotent=True" in done.stderr) == (starts, not starts)
+
+
+class Kind(Enum):
+    REFUND = "refund"
+
+
+# A stored format: with another form, every completed key would run again.
+@pytest.mark.parametrize(
+    ("equal_keys", "stored"),
+    [
+        ([Kind.REFUND, "refund"], '"refund"'),
+        ([uuid.UUID(int=0)], '"00000000-0000-0000-0000-000000000000"'),
+        ([100, 100.0, Decimal("1E+2"), Decimal("100.00")], "100"),
+        ([0.1, Decimal("0.10")], '{"number": "0.1"}'),
+        ([Decimal(f"1.{'0' * 40}1")], f'{{"number": "1.{"0" * 40}1"}}'),
+        ([Decimal("10E+999999998")], '{"number": "1E+999999999"}'),
+        ([True], "true"),
+        ([b"ab"], '{"bytes": "6162"}'),
+        ([date(2030, 1, 2)], '"2030-01-02"'),
+        (
+            [datetime.fromisoformat(f"2030-01-02T{time}") for time in ("03:00Z", "05:00+02:00")],
+            '"2030-01-02T03:00:00+00:00"',
+        ),
+        ([("a", 1.0), ["a", 1]], '["a", 1]'),
+        ([{"b": 1.0, "a": 2}], '{"a": 2, "b": 1}'),
+    ],
+)
+def test_equal_keys_have_one_stored_form(equal_keys, stored):
+    context = LambdaContext()
+    context.settings.consumer = "C"
+    for key in equal_keys:
+        serial(print, idempotency_key=lambda record, key=key: key)(sqs_event("a"), context)
+    expected = hashlib.sha256(f'["C", "key", {stored}]'.encode()).hexdigest()
+    assert list(context.claim_store()._claims) == [expected]
 
 
 @pytest.mark.parametrize("kind", ["memory", "dynamodb"])
