@@ -26,6 +26,9 @@ class Message:
         group: str | None = None,
         deduplication_id: str | None = None,
     ) -> None:
+        for option, id in (("group", group), ("deduplication_id", deduplication_id)):
+            if not isinstance(id, str | None):
+                raise TypeError(f"{option} must be text, not {type(id).__name__}.")
         typed = {name: _typed(name, value) for name, value in (attributes or {}).items()}
         entry = {
             "MessageBody": as_text(body),
@@ -51,13 +54,31 @@ def as_text(body: object) -> str:
     return json.dumps(body, separators=(",", ":"), allow_nan=False)
 
 
+def is_one_body(value: object) -> bool:
+    """Whether it can be iterated over, and yet is no list of bodies."""
+    return isinstance(value, str | bytes | Mapping) or hasattr(value, "model_dump_json")
+
+
 def _typed(name: str, value: AttributeValue) -> dict[str, str | bytes]:
     if isinstance(value, str):
         return {"DataType": "String", "StringValue": value}
     if isinstance(value, bytes):
         return {"DataType": "Binary", "BinaryValue": value}
     if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        if not _fits_sqs(Decimal(str(value))):
+            raise ValueError(
+                f"The attribute {name!r} is outside SQS's numbers, which have up to 38 digits "
+                "and lie between 1e-128 and 1e126. Send it as text."
+            )
         return {"DataType": "Number", "StringValue": str(value)}
     raise TypeError(
         f"The attribute {name!r} must be text, bytes or a number, not {type(value).__name__}."
     )
+
+
+def _fits_sqs(number: Decimal) -> bool:
+    if not number.is_finite():
+        return False
+    digits = "".join(map(str, number.as_tuple().digits)).strip("0")
+    in_range = Decimal("1e-128") <= number.copy_abs() <= Decimal("1e126")
+    return not digits or (in_range and len(digits) <= 38)

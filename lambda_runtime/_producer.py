@@ -12,7 +12,7 @@ from ._aws import large_payloads
 from ._aws.sqs import Depth, SqsQueue
 from ._aws.sqs_bulk import send_all
 from ._aws.sqs_messages import MAX_ATTRIBUTES, Entry, problem_with, size
-from ._message import AttributeValue, Message
+from ._message import AttributeValue, Message, is_one_body
 
 
 class SendFailed(Exception):
@@ -62,7 +62,7 @@ class QueueClient:
             SendFailed: Some were not sent, even after retries. On a FIFO queue, neither was any
                 later message of their groups.
         """
-        if isinstance(messages, str | bytes | Mapping):
+        if is_one_body(messages):
             raise TypeError("send_many takes a list of messages. For one message, use send.")
         entries = [(m if isinstance(m, Message) else Message(m))._entry for m in messages]
         for position, entry in enumerate(entries):

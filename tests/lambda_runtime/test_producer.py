@@ -7,6 +7,7 @@ import uuid
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import RootModel
 
 from lambda_runtime import Message, QueueClient, Reject, SendFailed
 from lambda_runtime._aws import large_payloads, sqs_bulk
@@ -78,6 +79,25 @@ def test_a_bad_message_is_named_before_anything_is_sent(aws, message, fifo, prob
     with pytest.raises(ValueError, match=f"position 1 .*{problem}"):
         QueueClient(url).send_many([Message("fine", group="g"), message])
     assert aws.depth(url) == 0
+
+
+@pytest.mark.parametrize("number", [float("nan"), float("inf"), 1e200, 1e-200, 10**50 + 1])
+def test_a_number_outside_sqss_range_is_refused(number):
+    Message("x", attributes={"zero": 0, "round": 10**50, "long": 10**38 - 1, "small": -1e-128})
+    with pytest.raises(ValueError, match="'k'"):
+        Message("x", attributes={"k": number})
+
+
+@pytest.mark.parametrize("option", ["group", "deduplication_id"])
+def test_an_id_that_is_not_text_is_named(option):
+    with pytest.raises(TypeError, match=f"{option} must be text"):
+        Message("x", **{option: 7})
+
+
+@pytest.mark.parametrize("body", ["text", {"a": 1}, RootModel[int](1)])
+def test_send_many_does_not_take_one_body_apart(body):
+    with pytest.raises(TypeError, match="use send"):
+        QueueClient("orders").send_many(body)
 
 
 def test_a_failed_call_says_what_was_not_sent(aws):
