@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 from .._aws import sqs_messages as messages
 from .._aws.sqs import EntryFailed, SqsQueue
@@ -31,14 +32,22 @@ class SqsFailureStore(FailureStore):
         self._prefix = prefix or _NO_PREFIX
         self._hold = hold
         self._held: dict[str, str] = {}  # The newest receipt handle, by message id.
+        self._removed: WeakValueDictionary[str, Failure] = WeakValueDictionary()
 
     def remove(self, failures: Iterable[Failure]) -> None:
-        ids = [id for id in dict.fromkeys(failure.id for failure in failures) if id in self._held]
+        given = {failure.id: failure for failure in failures}
+        ids = [id for id in given if id in self._held]
         results = call_all(self.queue.delete, [self._held[id] for id in ids])
         for id, result in zip(ids, results, strict=True):
             if isinstance(result, str):
                 del self._held[id]
+                self._removed[id] = given[id]
         raise_first(results)
+        if left := [id for id in given if id not in self._removed]:
+            raise RuntimeError(
+                f"{left[0]} was not removed, because SQS deletes only what a reader holds: "
+                "list it again, and remove it before the store releases it."
+            )
 
     def release(self, failures: Iterable[Failure] | None = None) -> None:
         ids = list(self._held) if failures is None else [failure.id for failure in failures]

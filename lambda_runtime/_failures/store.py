@@ -12,7 +12,9 @@ from typing import Any, Self
 
 from .. import _settings
 from .._aws.sqs_messages import Reason
+from .._message import is_one_body
 from .._outcomes import text_of
+from .._record import Record
 
 DEFAULT_PREFIX = "failures"
 _MAX_BYTES = 16 * 1024 * 1024
@@ -65,15 +67,16 @@ class FailureStore(ABC):
         return SqsFailureStore(location, prefix)
 
     def store(self, records: Iterable[Any], reason: str | BaseException) -> None:
-        """Keep JSON values, packed into as few failures as fit.
+        """Keep JSON values, packed into as few failures as fit. A `Record` is kept as its `raw`.
 
-        Raises `ValueError`, before anything is stored, for a record that cannot fit.
+        Nothing is stored if one is not JSON (`TypeError`) or cannot fit (`ValueError`).
         """
-        if isinstance(records, str | bytes | dict):
+        if is_one_body(records):
             raise TypeError("records must be a list. For one record, write store([record], ...).")
         error = reason if isinstance(reason, BaseException) else Exception(reason)
         kind = type(reason).__name__ if error is reason else "Parked"
-        self._store(list(records), {"errorType": kind, "errorMessage": text_of(error)})
+        values = [record.raw if isinstance(record, Record) else record for record in records]
+        self._store(values, {"errorType": kind, "errorMessage": text_of(error)})
 
     def list(self, limit: int | None = None) -> Iterator[Failure]:
         """The stored failures. On SQS they are hidden from others until removed or released."""
@@ -81,7 +84,7 @@ class FailureStore(ABC):
 
     @abstractmethod
     def remove(self, failures: Iterable[Failure]) -> None:
-        """Delete for good. Removing a failure twice is harmless."""
+        """Delete for good; on SQS, only before they are released. Twice is harmless."""
 
     def release(self, failures: Iterable[Failure] | None = None) -> None:  # noqa: B027
         """Let others list these failures again; by default, all that are still held."""
@@ -112,7 +115,12 @@ def packed(records: Sequence[Any], reason: Reason, limit: int) -> Sequence[str]:
     packs: list[list[str]] = []
     left = 0
     for position, record in enumerate(records):
-        text = json.dumps(record, separators=(",", ":"))
+        try:
+            text = json.dumps(record, separators=(",", ":"))
+        except TypeError as error:
+            raise TypeError(
+                f"The record at position {position} is not JSON: {error}. Nothing was stored."
+            ) from None
         if len(text) > room:
             raise ValueError(
                 f"The record at position {position} is {len(text):,} bytes as JSON, and this "

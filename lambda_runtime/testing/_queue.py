@@ -25,6 +25,11 @@ class DeadLetter(SqsRecord):
         """The error's text if the runtime moved the message; None if SQS did."""
         return reason_of(self.raw).get("errorMessage")
 
+    @property
+    def receive_count(self) -> int:
+        """In the source queue, as `batchq dlq list` shows it."""
+        return super().receive_count or int(reason_of(self.raw).get("receiveCount", 0))
+
 
 class _Function(Invoker):
     queues: dict[str, Sqs]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import threading
 import time
 import uuid
@@ -9,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .._aws.sqs_messages import Reason
-from .._failures.store import Failure, FailureStore
+from .._failures.store import Failure, FailureStore, unpacked
 from .._idempotency.table import Claim
 
 
@@ -47,9 +48,9 @@ class InMemoryFailureStore(FailureStore):
             self._failures.pop(failure.id, None)
 
     def _store(self, records: Sequence[Any], reason: Reason, name: str | None = None) -> None:
-        id, kind, text = name or str(uuid.uuid4()), reason["errorType"], reason.get("errorMessage")
-        if records:
-            self._failures[id] = Failure(id, records, time.time(), kind, text)
+        for document in self._documents(records, reason):
+            if failure := unpacked(name or str(uuid.uuid4()), time.time(), json.loads(document)):
+                self._failures[failure.id] = failure
 
     def _pages(self, limit: int | None = None) -> Iterator[Sequence[Failure]]:
         yield list(self._failures.values())

@@ -1,11 +1,13 @@
 import json
 import uuid
+from decimal import Decimal
 
 import pytest
+from pydantic import RootModel
 
 from lambda_runtime import FailureStore
 from lambda_runtime._failures.s3 import LambdaDestination
-from lambda_runtime.testing import kinesis_record
+from lambda_runtime.testing import InMemoryFailureStore, kinesis_record
 from tests.support import new_queue, take_all
 
 
@@ -36,6 +38,33 @@ def test_store_list_release_and_remove(location, monkeypatch):
         store.remove([again])
         store.remove([again])
     assert (again.id, list(store.list())) == (failure.id, [])
+
+
+@pytest.mark.parametrize("kind", ["memory", "s3", "sqs"])
+def test_every_store_takes_and_refuses_the_same(kind, aws, bucket):
+    location = f"s3://{bucket}" if kind == "s3" else new_queue(aws)
+    store = InMemoryFailureStore() if kind == "memory" else FailureStore.open(location)
+    for records, error, message in [
+        ([1, {"price": Decimal("1.5")}], TypeError, "position 1 .*Decimal"),
+        ([1, "x" * 2**24], ValueError, "position 1"),
+        (RootModel[int](1), TypeError, "must be a list"),
+    ]:
+        with pytest.raises(error, match=message):
+            store.store(records, "why")
+    record = kinesis_record("a")
+    store.store([record, (1, 2)], "why")
+    assert [failure.records for failure in store.list()] == [[record.raw, [1, 2]]]
+
+
+def test_a_queue_says_that_it_cannot_remove_what_it_has_released(aws):
+    url = new_queue(aws)
+    with FailureStore.open(url) as store:
+        store.store([1], "why")
+        failures = list(store.list(limit=1))
+    for reader in (store, FailureStore.open(url)):
+        with pytest.raises(RuntimeError, match="list it again"):
+            reader.remove(failures)
+    assert aws.depth(url) == 1
 
 
 def test_consumers_that_share_a_store_see_only_their_own(location, aws):

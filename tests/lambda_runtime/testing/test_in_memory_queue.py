@@ -1,7 +1,8 @@
 import pytest
 
+from lambda_runtime import Reject
 from lambda_runtime.testing import InMemoryQueue, pass_time
-from tests.support import bodies
+from tests.support import bodies, throw
 
 
 def first(event):
@@ -54,3 +55,10 @@ def test_a_hidden_message_blocks_its_fifo_group_and_no_other():
 def test_pass_time_says_where_it_works():
     with pytest.raises(RuntimeError, match="only in a handler"):
         pass_time(1)
+
+
+def test_a_dead_letter_has_its_receive_count_whoever_moved_it():
+    queue = InMemoryQueue(lambda record: throw(Reject() if record.body == "no" else OSError()))
+    queue.send("no", "poison")
+    queue.drain()
+    assert [dead.receive_count for dead in queue.dead_letters] == [1, 5]
