@@ -25,7 +25,8 @@ def synth(how: str, count: int) -> tuple[Counter[str], int]:
 for count in (1, 50):
     built = synth("construct", count)
     assert built == synth("by_hand", count), "the two apps must build the same resources"
-    took = medians({how: timed(partial(synth, how, count)) for how in ("construct", "by_hand")}, 5)
+    runs = {how: timed(partial(synth, how, count)) for how in ("construct", "by_hand")}
+    took = medians(runs, rounds=15)  # The CDK's own share varies by a third from run to run.
     figures = (
         f"{took['construct']:.1f} s against {took['by_hand']:.1f} s by hand, {built[1]} assets"
     )
