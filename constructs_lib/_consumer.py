@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from aws_cdk import RemovalPolicy
@@ -63,6 +64,10 @@ class Consumer(Construct):
     alarms: Mapping[str, cloudwatch.Alarm]
     dashboard: cloudwatch.Dashboard | None
 
+    @cached_property
+    def _name(self) -> str:
+        return qualified_name(self)
+
     def _build_function(
         self,
         options: FunctionOptions,
@@ -78,7 +83,6 @@ class Consumer(Construct):
         self.payload_bucket = (
             private_bucket(self, "PayloadBucket", key, policy) if bucket is True else bucket or None
         )
-        self._name = qualified_name(self)
         self._settings = {_settings.CONSUMER: self._name}
         if self.idempotency_table:
             self._settings[_settings.IDEMPOTENCY_TABLE] = self.idempotency_table.table_name

@@ -145,7 +145,7 @@ class ScheduledQueuePoller(QueueConsumer):
         plan = plan_queues(self, source, Consumption(seconds, 0, DEFAULT_BATCH_SIZE), problems)
         code = code_for(self, function, problems)
 
-        queues = build_queues(self, source, plan)
+        queues = build_queues(self, self._name, source, plan)
         settings = queues.settings | {_settings.QUEUE: queues.queue.queue_arn}
         if processor:
             settings[_settings.FUNCTION] = processor.function_arn

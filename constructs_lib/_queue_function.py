@@ -164,7 +164,7 @@ class BatchQueueFunction(QueueConsumer):
         plan = plan_queues(self, source, reading, problems)
         code = code_for(self, function, problems)
 
-        queues = build_queues(self, source, plan)
+        queues = build_queues(self, self._name, source, plan)
         target = self._build_function(function, code, features, queues.settings)
         self._connect(queues, features, retry_dead_letters)
         self.event_source_mapping = lambda_.EventSourceMapping(

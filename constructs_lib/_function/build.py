@@ -65,13 +65,15 @@ def build_function(
         # Kept with the dead letters, since it holds their errors.
         removal_policy=others.pop("log_removal_policy", removal_policy or RemovalPolicy.RETAIN),
     )
-    role = others.pop("role", None) or _own_role(scope, others)
-    if isinstance(role, iam.Role) and Stack.of(role) is not Stack.of(scope):
+    stack, role = Stack.of(scope), others.pop("role", None)
+    if role is None:
+        role = _own_role(scope, others)
+    elif isinstance(role, iam.Role) and Stack.of(role) is not stack:
         # As an imported role its new policy lands in this stack, which avoids a cycle.
         role = iam.Role.from_role_arn(scope, "ImportedRole", role.role_arn)
     if "log_format" not in others:
         others.setdefault("logging_format", lambda_.LoggingFormat.JSON)
-    layer = RuntimeLayer.of(Stack.of(scope))
+    layer = RuntimeLayer.of(stack)
     handler = {_settings.HANDLER: options.handler} if options.handler else {}
     function = lambda_.Function(
         scope,

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ class FunctionOptions:
     provisioned_concurrency: int | None = None
     others: dict[str, Any] = field(default_factory=dict)  # Passed on to `Function`.
 
-    @property
+    @cached_property
     def python(self) -> lambda_.Runtime:
         return self.runtime or lambda_.Runtime.PYTHON_3_14
 

@@ -14,7 +14,6 @@ from lambda_runtime import _settings
 
 from .._grants import CONSUME, SEND, grant_key
 from .._nag import acknowledge
-from .._names import qualified_name
 from .._problems import as_text
 from .existing import definition_of
 from .options import DEFAULT_RETENTION, LONGEST_RETENTION, QueueOptions, QueuePlan
@@ -44,30 +43,30 @@ class Queues:
         return self.queue.grant(grantee, *CONSUME, *(SEND if copies else ()), *extra_actions)
 
 
-def build_queues(scope: Construct, options: QueueOptions, plan: QueuePlan) -> Queues:
+def build_queues(scope: Construct, consumer: str, options: QueueOptions, plan: QueuePlan) -> Queues:
     queue, dead_letters = options.queue, plan.dead_letter_queue
     key = (queue.encryption_master_key if queue else None) or options.encryption_key
     if queue is None:
         # The two queues' policies name each other. A fixed name breaks that cycle.
-        name = options.queue_name or _default_name(scope, plan.fifo)
+        name = options.queue_name or _default_name(consumer, plan.fifo)
         arn = Stack.of(scope).format_arn(service="sqs", resource=name)
         source = sqs.Queue.from_queue_attributes(scope, "Source", queue_arn=arn, fifo=plan.fifo)
         dead_letters = dead_letters or _dead_letter_queue(scope, options, plan, key, source)
         queue = _queue(scope, options, plan, name, dead_letters)
     elif plan.needs_redrive_policy:
         # Beside its source, or a source in another stack would depend on this one.
-        assert isinstance(queue, sqs.Queue)
+        definition = definition_of(queue)
+        assert isinstance(queue, sqs.Queue) and definition
         dead_letters = dead_letters or _dead_letter_queue(queue, options, plan, key, None)
-    assert dead_letters
-    if plan.needs_redrive_policy and (definition := definition_of(queue)):
         definition.redrive_policy = {
             "deadLetterTargetArn": dead_letters.queue_arn,
             "maxReceiveCount": plan.redrive_count,
         }
-        if plan.fifo:
-            definition.tags.set_tag(_settings.MAX_RECEIVE_COUNT_TAG, as_text(plan.receive_limit))
-    imported = definition_of(dead_letters) is None
-    dead_letter_key = dead_letters.encryption_master_key or (key if imported else None)
+    assert dead_letters
+    if plan.fifo and plan.needs_redrive_policy and (definition := definition_of(queue)):
+        definition.tags.set_tag(_settings.MAX_RECEIVE_COUNT_TAG, as_text(plan.receive_limit))
+    presumed_key = key if key and definition_of(dead_letters) is None else None
+    dead_letter_key = dead_letters.encryption_master_key or presumed_key
     return Queues(queue, dead_letters, plan, key, dead_letter_key)
 
 
@@ -117,9 +116,8 @@ def _encryption(key: kms.IKey | None) -> sqs.QueueEncryption:
     return sqs.QueueEncryption.KMS if key else sqs.QueueEncryption.SQS_MANAGED
 
 
-def _default_name(scope: Construct, fifo: bool) -> str:
+def _default_name(consumer: str, fifo: bool) -> str:
     """A stored format: a different name would replace the queue, and lose its messages."""
-    path = qualified_name(scope)
-    digest = hashlib.sha256(path.encode()).hexdigest()[:8]
-    readable = re.sub(r"[^A-Za-z0-9_-]", "", path.replace("/", "-"))[-66:]
+    digest = hashlib.sha256(consumer.encode()).hexdigest()[:8]
+    readable = re.sub(r"[^A-Za-z0-9_-]", "", consumer.replace("/", "-"))[-66:]
     return f"{readable}-{digest}{'.fifo' if fifo else ''}"
