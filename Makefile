@@ -12,9 +12,11 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 4 --dist loadfile --no-loadscope-reorder --ignore tests/long
 
+# Ten seeds, because Hypothesis remembers every schedule of a run and 100,000 take gigabytes.
 test-long: install
 	$(BIN)/pytest tests/long
-	SCHEDULES=100000 $(BIN)/pytest -o faulthandler_timeout=0 -k test_the_promises_hold tests/lambda_runtime
+	seq 10 | SCHEDULES=10000 xargs -P 2 -I SEED $(BIN)/pytest --quiet --hypothesis-seed SEED \
+		-o faulthandler_timeout=0 -k test_the_promises_hold tests/lambda_runtime
 
 bench: install
 	@$(BIN)/python -m benchmarks

@@ -9,15 +9,17 @@ from tools.emulator import emulator, loopback_environment, use_environment
 # Before anything imports boto3 or the CDK. Nothing listens on this port.
 use_environment(loopback_environment("http://127.0.0.1:9"))
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=int(os.environ.get("SCHEDULES", 150)),
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
+
+def pytest_configure(config):
+    settings.register_profile(
+        "seeded",
+        derandomize=config.getoption("--hypothesis-seed") is None,  # It would override the seed.
+        database=None,
+        deadline=None,
+        max_examples=int(os.environ.get("SCHEDULES", 150)),
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):

@@ -1,4 +1,4 @@
-"""The six promises, under random schedules. `SCHEDULES=100000` makes it a long run."""
+"""The six promises, under random schedules. `make test-long` runs 100,000 of them."""
 
 import collections
 import contextlib
