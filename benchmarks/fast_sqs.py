@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from tools.emulator import loopback_environment
 
 SOURCE = "arn:aws:sqs:us-east-1:000000000000:orders"
-_BODY = json.dumps({"note": "x" * 500})
+BODY = json.dumps({"note": "x" * 500})
 
 
 class Result(NamedTuple):
@@ -62,7 +62,7 @@ class _Server(ThreadingHTTPServer):
 
 def _message(id: str) -> dict[str, Any]:
     attributes = {"SentTimestamp": "0", "ApproximateReceiveCount": "1"}
-    return {"MessageId": id, "ReceiptHandle": id * 80, "Body": _BODY, "Attributes": attributes}
+    return {"MessageId": id, "ReceiptHandle": id * 80, "Body": BODY, "Attributes": attributes}
 
 
 class _Request(BaseHTTPRequestHandler):

@@ -1,6 +1,5 @@
 """`batchq worker` against a bare boto3 loop, each with four threads."""
 
-import json
 import subprocess
 import sys
 import time
@@ -10,7 +9,7 @@ from functools import partial
 
 from tools.emulator import Emulator, emulator
 
-from .fast_sqs import SOURCE, empty_with
+from .fast_sqs import BODY, SOURCE, empty_with
 from .measure import medians, report
 
 BARE = """
@@ -44,7 +43,7 @@ def on_stand_in(command: list[str], count: int = 5000) -> float:
 def on_ministack(aws: Emulator, command: list[str], count: int = 2000) -> float:
     sqs = aws.client("sqs")
     url = sqs.create_queue(QueueName=uuid.uuid4().hex)["QueueUrl"]
-    ten = [{"Id": str(n), "MessageBody": json.dumps({"note": "x" * 500})} for n in range(10)]
+    ten = [{"Id": str(n), "MessageBody": BODY} for n in range(10)]
     for _ in range(count // 10):
         sqs.send_message_batch(QueueUrl=url, Entries=ten)
 

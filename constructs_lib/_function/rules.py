@@ -77,7 +77,7 @@ def _handler(options: FunctionOptions, problems: Problems) -> None:
 
 
 def _runtime(options: FunctionOptions, problems: Problems) -> None:
-    name = getattr(options.runtime or options.python, "name", repr(options.runtime))
+    name = getattr(options.python, "name", repr(options.runtime))
     version = re.fullmatch(r"python3\.(\d+)", name)
     if not version or int(version[1]) < 11:
         problems.error(f"runtime ({name}) must be Python 3.11 or newer. Leave it unset for 3.14.")

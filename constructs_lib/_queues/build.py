@@ -54,9 +54,9 @@ def build_queues(scope: Construct, consumer: str, options: QueueOptions, plan: Q
         dead_letters = dead_letters or _dead_letter_queue(scope, options, plan, key, source)
         queue = _queue(scope, options, plan, name, dead_letters)
     elif plan.needs_redrive_policy:
-        # Beside its source, or a source in another stack would depend on this one.
         definition = definition_of(queue)
         assert isinstance(queue, sqs.Queue) and definition
+        # Beside its source, or a source in another stack would depend on this one.
         dead_letters = dead_letters or _dead_letter_queue(queue, options, plan, key, None)
         definition.redrive_policy = {
             "deadLetterTargetArn": dead_letters.queue_arn,
