@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import math
 import time
 from datetime import timedelta
 
@@ -9,9 +10,13 @@ from .._run.state import Run
 
 
 class Clock:
-    """Real time plus whatever was skipped, so that a real hang is still interrupted."""
+    """Real time plus whatever was skipped, so that a real hang is still interrupted.
+
+    Queues go by `virtual`, which leaves real time out, so that batches are the same on every run.
+    """
 
     def __init__(self) -> None:
+        self.virtual = 0.0
         self._offset = -time.monotonic()
 
     def __call__(self) -> float:
@@ -19,6 +24,7 @@ class Clock:
 
     def skip(self, seconds: float) -> None:
         self._offset += max(seconds, 0)
+        self.virtual += max(seconds, 0)
 
 
 def pass_time(duration: float | timedelta) -> None:
@@ -34,4 +40,5 @@ def pass_time(duration: float | timedelta) -> None:
     wanted, left = seconds("duration", duration), record.remaining_seconds()
     run.clock.skip(min(wanted, left))
     if wanted >= left:
+        run.clock.virtual = math.ceil(run.clock.virtual)  # Real time has shortened `left`.
         raise run.timeout(record)

@@ -84,8 +84,8 @@ class InMemoryQueue:
 
     @property
     def now(self) -> float:
-        """Seconds since the queue was made."""
-        return self._clock()
+        """Seconds spent waiting for messages and in `pass_time`. Real time does not count."""
+        return self._clock.virtual
 
     @property
     def messages(self) -> list[Record]:
@@ -118,8 +118,7 @@ class InMemoryQueue:
                     self._source.messages.pop(id, None)
                 return
             waits = [m.visible_at - self.now for m in self._source.messages.values()]
-            if not self._source.visible():
-                self._clock.skip(min((wait for wait in waits if wait > 0), default=0))
+            self._clock.skip(min((wait for wait in waits if wait > 0), default=0))
 
     def drain(self) -> None:
         """Deliver until every message is handled or dead-lettered."""
@@ -130,7 +129,7 @@ class InMemoryQueue:
         raise AssertionError(f"The queue is not empty after {_MOST_DELIVERIES:,} extra batches.")
 
     def _receive(self) -> list[dict[str, Any]]:
-        visible, now = self._source.visible(), self.now
+        visible = self._source.visible()
         if self._random:
             self._random.shuffle(visible)
         records: list[dict[str, Any]] = []
@@ -140,5 +139,5 @@ class InMemoryQueue:
             if message.receive_count >= self._redrive_count:
                 self._dead.messages[message.id] = self._source.messages.pop(message.id)
             else:
-                records.append(self._source.receive(message, now, self._visibility))
+                records.append(self._source.receive(message, self._visibility))
         return records

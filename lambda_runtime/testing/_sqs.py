@@ -41,7 +41,7 @@ class Sqs:
             raise EntryFailed("InvalidParameterValue", "too large", sender_fault=True)
         if self.fifo and ("MessageGroupId" not in entry or entry.get("DelaySeconds")):
             raise EntryFailed("InvalidParameterValue", "FIFO needs a group and takes no delay")
-        id, now = str(uuid.uuid4()), self._clock()
+        id, now = str(uuid.uuid4()), self._clock.virtual
         if self.fifo and (key := entry.get("MessageDeduplicationId")):
             if self._deduplicated_until.get(key, 0) > now:
                 return id
@@ -50,7 +50,7 @@ class Sqs:
         return id
 
     def visible(self) -> list[Stored]:
-        now, messages = self._clock(), self.messages.values()
+        now, messages = self._clock.virtual, self.messages.values()
         blocked = {m.entry["MessageGroupId"] for m in messages if self.fifo and m.visible_at > now}
         return [
             m
@@ -58,9 +58,9 @@ class Sqs:
             if m.visible_at <= now and m.entry.get("MessageGroupId") not in blocked
         ]
 
-    def receive(self, message: Stored, now: float, visibility: float) -> dict[str, Any]:
+    def receive(self, message: Stored, visibility: float) -> dict[str, Any]:
         message.receive_count += 1
-        message.received_at = now
+        message.received_at = self._clock.virtual
         message.visible_at = message.received_at + visibility
         return self.raw(message)
 
@@ -74,7 +74,7 @@ class Sqs:
 
     def hide(self, changes: Sequence[tuple[str, int]]) -> Sequence[Result]:
         def hide(change: tuple[str, int]) -> str:
-            message, until = self._held(change[0]), self._clock() + change[1]
+            message, until = self._held(change[0]), self._clock.virtual + change[1]
             if until - message.received_at > _LONGEST_VISIBILITY:
                 raise EntryFailed("InvalidParameterValue", "over 12 hours", sender_fault=True)
             message.visible_at = until

@@ -45,7 +45,7 @@ def test_retry_and_reject_mean_the_same_as_elsewhere():
     queue = InMemoryQueue(bulk_handler(process), fifo=True)
     queue.send("a", "b", "c")
     queue.drain()
-    assert ([(d.body, d.reason) for d in queue.dead_letters], int(queue.now)) == ([("a", "no")], 40)
+    assert ([(d.body, d.reason) for d in queue.dead_letters], queue.now) == ([("a", "no")], 40)
 
 
 @both

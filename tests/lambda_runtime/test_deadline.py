@@ -154,7 +154,7 @@ def test_a_late_result_is_ignored_and_its_message_is_not_released():
     assert bodies(queue.messages) == ["slow"]
     queue.deliver()
     assert queue.messages == []
-    assert queue.now > 100
+    assert queue.now == 100
 
 
 def test_an_abandoned_fifo_thread_ends_the_process_after_deleting_what_finished(log_entries):

@@ -93,7 +93,7 @@ def test_batch_middleware_can_skip_or_delay_the_whole_batch():
     queue = InMemoryQueue(handler)
     queue.send("a", "b")
     queue.drain()
-    assert (int(queue.now), queue.dead_letters) == (45, [])
+    assert (queue.now, queue.dead_letters) == (45, [])
 
 
 def test_all_or_nothing_rolls_back_and_cannot_be_suppressed():

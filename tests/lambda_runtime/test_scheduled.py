@@ -68,7 +68,7 @@ def test_what_each_reply_does(monkeypatch, reply, back_after):
     queue.send("a")
     queue.deliver()
     queue.deliver()
-    assert (len(requests), int(queue.now)) == ((1, 0) if back_after is None else (2, back_after))
+    assert (len(requests), queue.now) == ((1, 0) if back_after is None else (2, back_after))
 
 
 def test_the_request_is_what_gson_wrote(aws, monkeypatch):

@@ -21,11 +21,11 @@ both_kinds = pytest.mark.parametrize("fifo", [False, True])
 
 
 def timeline(raise_first, *messages, options=None, **queue_options):
-    """When each delivery began, in whole seconds. The first one raises."""
+    """When each delivery began. The first one raises."""
     seen = []
 
     def process(record):
-        seen.append((record.body, int(queue.now)))
+        seen.append((record.body, queue.now))
         if len(seen) == 1:
             raise raise_first
 

@@ -1,6 +1,9 @@
+import math
+import time
+
 import pytest
 
-from lambda_runtime import Reject
+from lambda_runtime import Reject, Retry
 from lambda_runtime.testing import InMemoryQueue, pass_time
 from tests.support import bodies, throw
 
@@ -50,6 +53,30 @@ def test_a_hidden_message_blocks_its_fifo_group_and_no_other():
     queue.send("b1", group="b")
     queue.drain()
     assert seen == ["a1", "b1", "a1", "a2"]
+
+
+@pytest.mark.parametrize("count", [2, 25])
+def test_messages_delayed_together_return_together_however_slow_the_machine(count):
+    seen = []
+
+    def process(record):
+        if record.receive_count == 1:
+            raise Retry(45)
+        seen.append(queue.now)
+
+    queue = InMemoryQueue(process, batch_size=count, call_fails=lambda _: time.sleep(0.005))
+    queue.send(*range(count))
+    queue.deliver()
+    queue.deliver()
+    assert seen == [45] * count
+
+
+@pytest.mark.parametrize(("duration", "now"), [(0.25, 0.25), (math.inf, 27)])
+def test_real_time_does_not_reach_the_queue(duration, now):
+    queue = InMemoryQueue(lambda record: time.sleep(0.01) or pass_time(duration))
+    queue.send("a")
+    queue.deliver()
+    assert queue.now == now
 
 
 def test_pass_time_says_where_it_works():
