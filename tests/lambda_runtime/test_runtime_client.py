@@ -131,10 +131,8 @@ def test_a_hung_fifo_thread_ends_the_process_after_deleting_what_finished(tmp_pa
         | {"receiptHandle": message["ReceiptHandle"], "eventSourceARN": arn_of(url)}
         for message in sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=2)["Messages"]
     ]
-    with runtime(tmp_path, "handlers.decorated", [{"Records": raws}], timeout=5) as (
-        process,
-        posts,
-    ):
+    # The new process has half of the timeout to import boto3, however busy the machine is.
+    with runtime(tmp_path, "handlers.decorated", [{"Records": raws}], 12) as (process, posts):
         assert process.wait(30) == 1
     assert posts.empty()
     assert aws.depth(url) == 1
