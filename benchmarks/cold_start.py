@@ -17,11 +17,12 @@ from aws_cdk import App, Stack
 from aws_cdk import aws_lambda as lambda_
 
 from constructs_lib import BatchQueueFunction
+from constructs_lib._bundling.bytecode import interpreter_for
 from lambda_runtime.testing import sqs_event
 
 from .measure import medians, report
 
-PYTHON = lambda_.Runtime(f"python3.{sys.version_info.minor}", lambda_.RuntimeFamily.PYTHON)
+PYTHONS = dict.fromkeys(["3.14", f"3.{sys.version_info.minor}"])  # The default, and this one.
 ENTRY_POINT = "lambda_runtime.entry_point"
 ZIP_DATE = datetime(1980, 1, 1, tzinfo=UTC).timestamp()
 EVENT = json.dumps(sqs_event(*({"id": number} for number in range(10))))
@@ -61,7 +62,7 @@ def process(record):
 
 
 def deployed(
-    root: Path, code: str, packages: list[str], **options: Any
+    root: Path, python: str, code: str, packages: list[str], **options: Any
 ) -> tuple[list[Path], dict[str, str]]:
     """A function's import path and its plain variables, with its files dated as in the zips."""
     folder = Path(mkdtemp(dir=root))
@@ -76,7 +77,7 @@ def deployed(
         "Orders",
         entry=entry,
         handler="orders.process",
-        runtime=PYTHON,
+        runtime=lambda_.Runtime(f"python{python}", lambda_.RuntimeFamily.PYTHON),
         **options,
     )
     resources = app.synth().get_stack_by_name("Shop").template["Resources"].values()
@@ -92,32 +93,44 @@ def deployed(
     return [task, opt / "python"], {name: text for name, text in variables if isinstance(text, str)}
 
 
-def cold(module: str, path: list[Path], variables: dict[str, str]) -> Callable[[], float]:
+def cold(
+    interpreter: Path, module: str, path: list[Path], variables: dict[str, str]
+) -> Callable[[], float]:
     # -B writes no bytecode, as on a read-only disk, even for root. -S hides this environment.
-    command = [sys.executable, "-B", "-S", "-c", HARNESS, module, EVENT]
+    command = [str(interpreter), "-B", "-S", "-c", HARNESS, module, EVENT]
     place = {"PYTHONPATH": os.pathsep.join(map(str, path)), "LAMBDA_TASK_ROOT": str(path[0])}
     environment = variables | place
     return lambda: float(subprocess.check_output(command, cwd=path[0], env=environment).split()[-1])
 
 
-with TemporaryDirectory() as temporary:
-    contenders: dict[str, Callable[[], float]] = {}
+def measure(python: str, interpreter: Path, root: Path) -> dict[str, float]:
+    ours, theirs = (partial(cold, interpreter, module) for module in (ENTRY_POINT, "orders"))
+    contenders = {"contained": ours(*deployed(root, python, OURS, []))}
     for form in ("bytecode", "source"):
-        deploy = partial(deployed, Path(temporary), bytecode=form == "bytecode")
+        deploy = partial(deployed, root, python, bytecode=form == "bytecode")
         contenders |= {
-            f"ours, {form}": cold(ENTRY_POINT, *deploy(OURS, [], contain_crashes=False)),
-            f"Powertools, {form}": cold("orders", *deploy(POWERTOOLS, [POWERTOOLS_RELEASE])),
-            f"packages, {form}": cold(ENTRY_POINT, *deploy(WITH_DEPENDENCIES, DEPENDENCIES)),
+            f"ours, {form}": ours(*deploy(OURS, [], contain_crashes=False)),
+            f"Powertools, {form}": theirs(*deploy(POWERTOOLS, [POWERTOOLS_RELEASE])),
+            f"packages, {form}": ours(*deploy(WITH_DEPENDENCIES, DEPENDENCIES)),
         }
-    contenders["contained"] = cold(ENTRY_POINT, *deployed(Path(temporary), OURS, []))
-    took = medians(contenders, rounds=21)
+    return medians(contenders, rounds=21)
 
-for title, ours, theirs, target in [
+
+COMPARISONS = [
     ("the default, against Powertools from source", "contained", "Powertools, source", 20),
     ("the same without crash containment", "ours, bytecode", "Powertools, source", 20),
     ("that, with both from bytecode", "ours, bytecode", "Powertools, bytecode", 0),
     ("that, with both from source", "ours, source", "Powertools, source", 0),
     ("pydantic and requests, against source", "packages, bytecode", "packages, source", 2),
-]:
-    figures = f"{took[ours] * 1000:.1f} ms against {took[theirs] * 1000:.0f} ms"
-    report(f"Cold start, {title}", figures, took[theirs] / took[ours], at_least=target)
+]
+
+for python in PYTHONS:
+    if not (interpreter := interpreter_for(python)):
+        print(f"Cold start on {python}: not measured, since that Python is not installed.")
+        continue
+    with TemporaryDirectory() as temporary:
+        took = measure(python, interpreter, Path(temporary))
+    for title, ours, theirs, target in COMPARISONS:
+        figures = f"{took[ours] * 1000:.1f} ms against {took[theirs] * 1000:.0f} ms"
+        ratio = took[theirs] / took[ours]
+        report(f"Cold start on {python}, {title}", figures, ratio, at_least=target)

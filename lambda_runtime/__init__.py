@@ -1,5 +1,6 @@
 """Run a function on each record of a batch, so that only the failed records come back."""
 
+from . import _pack  # noqa: F401
 from ._core.intents import InvalidPayload, Reject, Retry, Skip
 from ._core.outcomes import Outcome, RecordTimeout
 from ._handler.decorators import batch_handler, bulk_handler

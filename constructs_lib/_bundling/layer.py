@@ -16,7 +16,7 @@ from lambda_runtime._core import env
 from .._core.problems import Problems
 from . import files
 from .assets import as_code, built, open_staged
-from .bytecode import compile_into
+from .bytecode import compile_into, pack_runtime
 from .drift import drift
 
 _LAYER_ID = "BatchQueueRuntime"
@@ -101,6 +101,7 @@ class RuntimeLayer(lambda_.LayerVersion):
             modules = [name for name in source if name.endswith(".py")]
             for python in pythons:
                 compile_into(folder, modules, self._compilers[python], runs_in="/opt")
+                pack_runtime(folder, self._compilers[python])
 
         return built(self.stack, files.fingerprint(source, *pythons), build)
 

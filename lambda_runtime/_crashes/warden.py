@@ -50,7 +50,7 @@ def _why_not() -> str | None:
         return "SnapStart may not restore a second process"
     if "AWS_LAMBDA_MAX_CONCURRENCY" in os.environ:
         return "Managed Instances replace no process"
-    if len(os.listdir("/proc/self/task")) > 1:  # noqa: PTH208
+    if len(os.listdir("/proc/self/task")) > 1:
         return "another thread is running, and a fork would lose it"
     return None
 
@@ -78,8 +78,6 @@ def _fork() -> Journal:
     faulthandler.enable(write)
     os.register_at_fork(after_in_child=journal.disown)
     os.register_at_fork(after_in_child=faulthandler.disable)  # Its crash is not this process's.
-    with suppress(OSError), open("/proc/self/oom_score_adj", "wb", 0) as score:  # noqa: PTH123
-        score.write(b"1000")  # When memory runs out, this one goes and the warden stays.
     return journal
 
 
@@ -95,6 +93,8 @@ class _Warden:
     def serve(self) -> NoReturn:
         code = 1
         try:
+            with suppress(OSError), open(f"/proc/{self._child}/oom_score_adj", "wb", 0) as score:
+                score.write(b"1000")  # When memory runs out, the child goes and the warden stays.
             code = self._wait()
             self._settle(code)
         except BaseException as error:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -304,6 +305,15 @@ def test_killing_the_warden_leaves_no_child_and_deletes_nothing(start, ministack
             os.kill(child, signal.SIGKILL)
             raise
     assert batch.left() == {"a", body}
+
+
+def test_the_kernel_is_asked_to_take_the_child_when_memory_runs_out(start):
+    with start() as function:
+        assert function.invoke(sqs_event("a")) == ALL_WELL
+        (child,) = children(function.process.pid)
+        ours, its = (Path(f"/proc/{pid}/oom_score_adj") for pid in (function.process.pid, child))
+        wait_for("the child's score", lambda: its.read_text() == "1000\n", 10)
+        assert ours.read_text() == Path("/proc/self/oom_score_adj").read_text()
 
 
 LAMBDA = {"LAMBDA_TASK_ROOT": "."}
