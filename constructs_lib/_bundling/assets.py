@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import stat
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,8 +18,9 @@ from constructs import Construct, IConstruct
 
 from . import files
 from .bytecode import compile_into, interpreter_for
+from .content import Content
 from .dependencies import dependencies_of
-from .projects import left_out
+from .local import LocalWheel
 from .selection import Selection, ignored_env_files
 from .uv import Target
 
@@ -29,61 +31,51 @@ class Bundle:
     folder: Path
     size: int
     ignored_env_files: Sequence[str]
-    left_out: str | None  # A warning about dependencies that are not bundled.
 
 
 _bundles: WeakKeyDictionary[Stack, dict[object, Bundle]] = WeakKeyDictionary()
+_wheels: WeakKeyDictionary[IConstruct, dict[Path, LocalWheel]] = WeakKeyDictionary()
 _told_of_source: WeakSet[IConstruct] = WeakSet()
 
 
 def entry_bundle(
-    stack: Stack, selection: Selection, target: Target, compiler: Path | None, layer_size: int
+    scope: Construct, selection: Selection, target: Target, layer_size: int, *, bytecode: bool
 ) -> Bundle:
-    bundles, key = _bundles.setdefault(stack, {}), (selection, target, compiler)
+    stack = Stack.of(scope)
+    bundles, key = _bundles.setdefault(stack, {}), (selection, target, bytecode)
     if key not in bundles:
         _cache(stack)  # First, since it marks the assembly as no source, should `entry` hold it.
-        source = selection.files()
-        folder = _assemble(stack, selection, source, target, compiler, layer_size)
-        size = files.sizes(folder).total()
-        warnings = ignored_env_files(source), left_out(selection.entry, source)
-        bundles[key] = Bundle(as_code(folder), folder, size, *warnings)
+        source, dependencies = selection.files(), None
+        files.check_size(files.source_sizes(source), layer_size)  # Before so much is read.
+        if stack.bundling_required:
+            with ThreadPoolExecutor() as meanwhile:
+                if bytecode:
+                    meanwhile.submit(interpreter_for, target.python)  # It keeps its answer.
+                wheels = _wheels.setdefault(stack.node.root, {})
+                dependencies = dependencies_of(selection.entry, target, wheels)
+        compiler = compiler_for(scope, target.python) if bytecode else None
+        content = Content(selection, source, target, dependencies)
+        folder = _assemble(stack, content, compiler, layer_size)
+        env_files = ignored_env_files({**content.local, **source})
+        bundles[key] = Bundle(as_code(folder), folder, files.sizes(folder).total(), env_files)
     return bundles[key]
 
 
-def _assemble(
-    stack: Stack,
-    selection: Selection,
-    source: files.Files,
-    target: Target,
-    compiler: Path | None,
-    layer_size: int,
-) -> Path:
-    files.check_size(files.source_sizes(source), layer_size)  # Before so much is read and copied.
-    dependencies = dependencies_of(selection.entry, target) if stack.bundling_required else None
-    digest = files.fingerprint(
-        source, str(target), dependencies.fingerprint if dependencies else ""
-    )
+def _assemble(stack: Stack, content: Content, compiler: Path | None, layer_size: int) -> Path:
+    digest = content.fingerprint()
     if not stack.bundling_required:
         # Under a hash of its own, or a later deploy would take the stand-in for the real bundle.
         return built(stack, f"skipped-{digest}", lambda folder: (folder / "skipped").touch())
-
-    def build(folder: Path) -> None:
-        if dependencies:
-            dependencies.install(folder)
-        selection.refuse_clashes(folder)
-        files.copy(source, folder)
-
-    plain = built(stack, digest, build)
+    plain = built(stack, digest, content.write)
     files.check_size(files.sizes(plain), layer_size)
-    if not dependencies or not compiler:
+    if not content.dependencies or not compiler:
         return plain
 
     def add_bytecode(folder: Path) -> None:
         shutil.copytree(plain, folder, dirs_exist_ok=True)
-        names = (path.relative_to(folder).as_posix() for path in folder.rglob("*.py"))
+        names = {path.relative_to(folder).as_posix() for path in folder.rglob("*.py")}
         # The user's files stay source, so that an edit in Lambda's console takes effect.
-        theirs = [name for name in names if name not in source and f"src/{name}" not in source]
-        compile_into(folder, theirs, compiler, runs_in="/var/task")
+        compile_into(folder, names - content.own, compiler, runs_in="/var/task")
 
     compiled = built(stack, f"bytecode-{digest}", add_bytecode)
     return compiled if files.sizes(compiled).total() + layer_size <= files.MAX_BYTES else plain

@@ -10,26 +10,31 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import unquote, urlsplit
-from urllib.request import url2pathname
 
 from . import files, installed, resolution
-from .indexes import uv_with_indexes
+from .indexes import uv_for_project, uv_with_indexes
+from .local import LocalWheel
 from .projects import declaration_of
 from .resolution import Package, address, as_file, cannot_install, usable_wheels
 from .uv import Target, Uv
 
-_VERSION = "1"  # Raise it when the same packages would be installed differently.
+_VERSION = "2"  # Raise it when the same packages would be installed differently.
 
 
-def dependencies_of(entry: Path, target: Target) -> Dependencies | None:
+def dependencies_of(
+    entry: Path, target: Target, wheels: dict[Path, LocalWheel]
+) -> Dependencies | None:
+    """`wheels` has the local packages that this app has built so far, and gets the others."""
     declaration = declaration_of(entry)
     if declaration is None:
         return None
-    uv = uv_with_indexes(declaration.parent)
     if declaration.name == "pyproject.toml":
-        packages = resolution.from_lock(declaration.parent, entry, target)
-        return Dependencies(uv, target, packages, target.flags(), locked=True)
-    dependencies = Dependencies(uv, target, *resolution.from_requirements(uv, target), locked=False)
+        from .locks import from_lock
+
+        uv = uv_for_project(declaration.parent)
+        return Dependencies(uv, target, wheels, from_lock(uv, entry, target), target.flags(), True)
+    uv = uv_with_indexes(declaration.parent)
+    dependencies = Dependencies(uv, target, wheels, *resolution.from_requirements(uv, target))
     # uv checks a --hash only when it installs, and a bundle that is reused is not installed.
     with TemporaryDirectory() as scratch:
         dependencies._install_requirements(["--target", scratch], overrides=[])
@@ -40,9 +45,10 @@ def dependencies_of(entry: Path, target: Target) -> Dependencies | None:
 class Dependencies:
     uv: Uv
     target: Target
+    _wheels: dict[Path, LocalWheel]
     _resolved: list[Package]
     platform: list[str]  # As uv's flags.
-    locked: bool
+    locked: bool = False
 
     @property
     def packages(self) -> list[Package]:
@@ -52,6 +58,10 @@ class Dependencies:
     def fingerprint(self) -> str:
         """Of contents and never of addresses, which differ between machines."""
         return files.fingerprint({}, _VERSION, *sorted(map(self._identity, self.packages)))
+
+    @property
+    def local(self) -> list[LocalWheel]:
+        return [self._wheel(package) for package in self.packages if "directory" in package]
 
     def install(self, folder: Path) -> None:
         local = [package["name"] for package in self.packages if "directory" in package]
@@ -91,10 +101,12 @@ class Dependencies:
         """All but local packages, through the file, which has the hashes and the credentials."""
         indexed = [package for package in self.packages if package.keys() & {"sdist", "wheels"}]
         others = [p["name"] for p in self._resolved if "directory" in p or p not in self.packages]
+        # The file does not lead to what they require. Otherwise, --require-hashes may be on.
+        role = "--requirements" if others else "--constraints"
         with TemporaryDirectory() as work:
             self._pip_install(
-                *("-r", "requirements.txt", "--no-deps", "--no-sources", *place),
-                *as_file("--requirements", (f"{p['name']}=={p['version']}" for p in indexed), work),
+                *("-r", "requirements.txt", *place, *(["--no-deps"] if others else [])),
+                *as_file(role, (f"{p['name']}=={p['version']}" for p in indexed), work),
                 *as_file("--excludes", [*resolution.NEVER_BUNDLED, *others], work),
                 *as_file("--overrides", overrides, work),
             )
@@ -102,30 +114,23 @@ class Dependencies:
     def _pip_install(self, *arguments: str) -> None:
         self.uv("pip", "install", *arguments, *self.platform, failure=cannot_install(self.target))
 
-    def _installable(self, package: Package, work: Path) -> Package:
-        """With absolute paths, without wheels for a newer glibc, and built if it is local."""
-        if "directory" in package:
-            source = self.uv.folder / package["directory"]["path"]
-            folder = work / package["name"]
-            # Through an sdist, so that an old build/ folder cannot leak into the wheel.
-            failure = f"the local package {source} cannot be built."
-            self.uv("build", source, "--out-dir", folder, failure=failure)
-            archive = {"path": str(next(folder.glob("*.whl"))), "hashes": {}}
-            return {k: package[k] for k in ("name", "marker") if k in package} | {
-                "archive": archive
-            }
-        result = {key: value for key, value in package.items() if key != "wheels"}
-        for key in package.keys() & {"sdist", "archive"}:
-            result[key] = self._absolute(package[key])
-        # If none is usable and there is no sdist, `check_platform` says so.
-        if wheels := usable_wheels(package, self.target) or (
-            "sdist" not in package and package.get("wheels")
-        ):
-            result["wheels"] = [self._absolute(wheel) for wheel in wheels]
-        return result
+    def _wheel(self, package: Package) -> LocalWheel:
+        source = Path(package["directory"]["path"])
+        if source not in self._wheels:
+            self._wheels[source] = LocalWheel.build(self.uv, source)
+        return self._wheels[source]
 
-    def _absolute(self, file: dict[str, Any]) -> dict[str, Any]:
-        return file | {"path": str(self.uv.folder / file["path"])} if "path" in file else file
+    def _installable(self, package: Package, work: Path) -> Package:
+        """Without wheels for a newer glibc, and as a wheel if it is local."""
+        if "directory" in package:
+            wheel = self._wheel(package)
+            (work / wheel.name).write_bytes(wheel.content)
+            kept = {key: package[key] for key in ("name", "marker") if key in package}
+            return kept | {"archive": {"path": str(work / wheel.name), "hashes": {}}}
+        if wheels := usable_wheels(package, self.target):
+            return package | {"wheels": wheels}
+        # If there is no sdist either, `check_platform` says so.
+        return package | {"wheels": []} if "sdist" in package else package
 
     def _files(self, package: Package) -> list[dict[str, Any]]:
         others = [package[key] for key in ("sdist", "archive") if key in package]
@@ -136,21 +141,25 @@ class Dependencies:
         for key in ("vcs", "archive"):
             facts += [package.get(key, {}).get(fact) for fact in ("commit-id", "subdirectory")]
         if "directory" in package:
-            source = self.uv.folder / package["directory"]["path"]
-            sources = files.source_files(source, lambda name: name == "uv.lock")
-            facts.append(files.fingerprint(sources))
-        return repr([*facts, *sorted(map(self._digests, self._files(package)))])
+            facts += self._wheel(package).digests
+        return repr([*facts, *sorted(map(_digests, self._files(package)))])
 
-    def _digests(self, file: dict[str, Any]) -> list[str]:
-        digests = {_file_name(file), *file.get("hashes", {}).values()}
-        url = urlsplit(file.get("url", ""))
-        # A file on this machine can be rebuilt under the same name.
-        if "path" in file or url.scheme == "file":
-            path = self.uv.folder / (file.get("path") or url2pathname(url.path))
-            if path.is_file():
-                with path.open("rb") as content:
-                    digests.add(hashlib.file_digest(content, "sha256").hexdigest())
-        return sorted(digests)
+
+def _digests(file: dict[str, Any]) -> list[str]:
+    digests = {_file_name(file), *file.get("hashes", {}).values()}
+    # A file on this machine can be rebuilt under the same name.
+    if (path := _path(file)) and path.is_file():
+        with path.open("rb") as content:
+            digests.add(hashlib.file_digest(content, "sha256").hexdigest())
+    return sorted(digests)
+
+
+def _path(file: dict[str, Any]) -> Path | None:
+    if (url := urlsplit(file.get("url", ""))).scheme != "file":
+        return Path(file["path"]) if "path" in file else None
+    from urllib.request import url2pathname  # It takes 50 ms.
+
+    return Path(url2pathname(url.path))
 
 
 def _file_name(file: dict[str, Any]) -> str:

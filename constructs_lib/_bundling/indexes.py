@@ -6,31 +6,60 @@ import configparser
 import os
 import sys
 from pathlib import Path
+from subprocess import CompletedProcess
+from tempfile import TemporaryDirectory
 
 from . import BundlingError
+from .projects import read_toml
 from .uv import Uv
 
 _AS_UV = {
     "index-url": "UV_INDEX_URL",
     "extra-index-url": "UV_EXTRA_INDEX_URL",
     "trusted-host": "UV_INSECURE_HOST",
+    "find-links": "UV_FIND_LINKS",
+    "cert": "SSL_CERT_FILE",
+    "client-cert": "SSL_CLIENT_CERT",
 }
 _UV_DEFAULT = ["--index-url", "https://pypi.org/simple"]
 
 
 def uv_with_indexes(folder: Path) -> Uv:
     """uv's own settings come first, then a requirements file's, then pip's."""
-    uv, settings = Uv(folder), _pip_settings()
-    probe = ("pip", "compile", "--offline", "--no-header", "--python", sys.executable, "-")
-    if not settings or uv.attempt(*probe, "--emit-index-url").stdout.split() != _UV_DEFAULT:
-        return uv
+    settings = _pip_settings()
+    if not settings or _probe(folder, "--emit-index-url").stdout.split() != _UV_DEFAULT:
+        return Uv(folder)
     if "UV_INDEX_URL" in settings and (folder / "requirements.txt").is_file():
-        second = uv.attempt(*probe, "requirements.txt", "--no-index", stdin="-i file:///other")
+        second = _probe(folder, "requirements.txt", "--no-index", stdin="-i file:///other")
         if "Multiple index URLs" in second.stderr:
             del settings["UV_INDEX_URL"]
     if "UV_EXTRA_INDEX_URL" in settings:
         settings["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # How pip chooses among indexes.
+    # pip passes over a folder that is not there, where uv would stop.
+    links = (each for each in settings.pop("UV_FIND_LINKS", "").split() if _is_there(each))
+    if found := ",".join(each if "://" in each else str(Path(each).resolve()) for each in links):
+        settings["UV_FIND_LINKS"] = found
     return Uv(folder, settings)
+
+
+def _is_there(link: str) -> bool:
+    return link.startswith("http") or Path(link.removeprefix("file://")).exists()
+
+
+def uv_for_project(folder: Path) -> Uv:
+    """In a workspace, `uv pip` would know only the root's indexes, and so their credentials."""
+    tool = read_toml(folder / "pyproject.toml").get("tool", {}).get("uv", {})
+    named = [f"{each['name']}={each['url']}" for each in tool.get("index", ()) if "name" in each]
+    uv = uv_with_indexes(folder)
+    is_member = not (folder / "uv.lock").is_file()
+    return Uv(folder, {**uv.settings, "UV_INDEX": " ".join(named)}) if named and is_member else uv
+
+
+def _probe(folder: Path, *arguments: str, stdin: str = "") -> CompletedProcess[str]:
+    with TemporaryDirectory() as work:
+        command = ("pip", "compile", "--offline", "--no-header", "--python", sys.executable, "-")
+        # uv's settings could name one of the user's files as the output.
+        return Uv(folder).attempt(*command, *arguments, "-o", Path(work, "out.txt"), stdin=stdin)
 
 
 def _pip_settings() -> dict[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from . import BundlingError
@@ -36,9 +36,9 @@ def check_platform(folder: Path, built: Collection[str], target: Target) -> None
 def clear_traces(folder: Path) -> None:
     (folder / ".lock").unlink(missing_ok=True)
     scripts = [path for path in folder.glob("bin/*") if path.is_file()]
-    edited = {path for path in scripts if _edit(path, _SHEBANG, b"#!/usr/bin/env python3")}
+    edited = {path for path in scripts if _edit(path, _with_any_python)}
     for info in distributions(folder).values():
-        if _edit(info / "METADATA", _ADDRESS, rb"\1"):
+        if _edit(info / "METADATA", without_addresses):
             edited.add(info / "METADATA")
         for name in _ABOUT_THE_INSTALL:
             (info / name).unlink(missing_ok=True)
@@ -50,8 +50,16 @@ def clear_traces(folder: Path) -> None:
         (info / "RECORD").write_bytes("".join(rows).encode())
 
 
-def _edit(file: Path, pattern: re.Pattern[bytes], replacement: bytes) -> bool:
-    text, count = pattern.subn(replacement, file.read_bytes())
-    if count:
-        file.write_bytes(text)
-    return bool(count)
+def without_addresses(metadata: bytes) -> bytes:
+    return _ADDRESS.sub(rb"\1", metadata)
+
+
+def _with_any_python(script: bytes) -> bytes:
+    return _SHEBANG.sub(b"#!/usr/bin/env python3", script)
+
+
+def _edit(file: Path, change: Callable[[bytes], bytes]) -> bool:
+    before = file.read_bytes()
+    if (after := change(before)) != before:
+        file.write_bytes(after)
+    return after != before

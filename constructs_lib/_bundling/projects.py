@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import re
-import sys
 import tomllib
-from importlib.metadata import packages_distributions
 from pathlib import Path
 from typing import Any
 
 from . import BundlingError
-from .files import Files
 
 _FOR_INSTALLERS = re.compile(
     r"(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]*\.(txt|in)"
-    r"|uv\.(lock|toml)|poetry\.lock|Pipfile(\.lock)?|pip\.(conf|ini)"
+    r"|(uv|poetry)\.lock|(.*/)?(uv\.toml|Pipfile(\.lock)?|pip\.(conf|ini))"
 )
 _CREDENTIAL = re.compile(rb"https?://[^/\s]+@")
 _REQUIREMENT = re.compile(rb"^(?:-[-\w]+[ =]*|[-\w.,\[\]]+ *@ *|(?=git\+))(\S+)", re.MULTILINE)
-_IMPORT = re.compile(rb"^[ \t]*(?:from|import) +(\w+)", re.MULTILINE)
-_IN_LAMBDA = {"boto3", "botocore", "lambda_runtime"}
+_ITSELF = re.compile(rb"^(-e +)?\./?(\[.*\])?\s*(#.*)?$", re.MULTILINE)
 
 
 def declaration_of(entry: Path) -> Path | None:
@@ -27,54 +23,55 @@ def declaration_of(entry: Path) -> Path | None:
     if (entry / "requirements.txt").is_file():
         return entry / "requirements.txt"
     folder = _project_of(entry)
-    if folder is None or not (_declared(folder) or installs_src(folder)):
+    if folder is None or not (_has_dependencies(folder) or installs_itself(folder, entry)):
         return None
     locked = lock_of(folder) and "project" in read_toml(folder / "pyproject.toml")
     if folder != entry and (not locked or _is_cdk_app(folder)):
-        return None  # A layer may supply what it lists, so `left_out` only warns.
+        return None  # A layer may supply what it lists, so a missing import only warns.
     if not locked:
-        raise BundlingError(_how_to_lock(folder))
+        raise BundlingError(_how_to_lock(folder, entry))
     return folder / "pyproject.toml"
 
 
-def left_out(entry: Path, source: Files) -> str | None:
-    """A warning, if the code imports what only a project that is not bundled declares."""
+def how_to_declare(entry: Path) -> str:
+    advice = "Otherwise list it in a requirements.txt in entry, or give its folder in include."
     folder = _project_of(entry)
     if folder is None or folder == entry or declaration_of(entry):
-        return None
-    code = [path.read_bytes() for name, path in source.items() if name.endswith(".py")]
-    imported = {name.decode() for text in code for name in _IMPORT.findall(text)}
-    imported -= {*_IN_LAMBDA, *sys.stdlib_module_names, *(re.split("[./]", n)[0] for n in source)}
-    if not imported:
-        return None
-    providers = packages_distributions()
-    names = {_normal(name) for module in imported for name in (module, *providers.get(module, ()))}
-    if not (missing := sorted(names & _declared(folder))):
-        return None
-    return (
-        f"its code imports {', '.join(missing)}, but the pyproject.toml or Pipfile in {folder} is "
-        "not bundled, since it is the CDK app's or has no uv.lock. Unless a layer supplies them, "
-        "list them in a requirements.txt in entry."
-    )
+        return advice
+    if (folder / "pyproject.toml").is_file() and _is_cdk_app(folder):
+        return f"{advice} The pyproject.toml in {folder} is the CDK app's, so it is not bundled."
+    return f"{advice} The project in {folder} is not bundled: {_how_to_lock(folder, entry)}"
 
 
 def is_for_installers(name: str, path: Path) -> bool:
     """Such a file does not ship: it can name an index, a credential or a path of this machine."""
     if _FOR_INSTALLERS.fullmatch(name):
         return True
-    if not name.endswith((".txt", ".in", "pyproject.toml")):
+    has_any_address = name.endswith(("pyproject.toml", "Dockerfile"))
+    if not (has_any_address or name.endswith((".txt", ".in"))):
         return False
     with path.open("rb") as file:
-        text = file.read(20_000)
-    return any(map(_CREDENTIAL.search, [text] if ".toml" in name else _REQUIREMENT.findall(text)))
+        text = file.read(20_000).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+    return any(map(_CREDENTIAL.search, [text] if has_any_address else _REQUIREMENT.findall(text)))
 
 
 def installs_src(entry: Path) -> bool:
     """Whether the entry is a package whose `src` folder is installed into the bundle."""
-    if (entry / "requirements.txt").is_file() or not (entry / "src").is_dir():
+    listed = entry / "requirements.txt"
+    return installs_itself(entry, entry) and (
+        not listed.is_file() or bool(_ITSELF.search(listed.read_bytes()))
+    )
+
+
+def installs_itself(project: Path, entry: Path) -> bool:
+    """Whether it has a package where build backends look, which is not at the entry's top."""
+    file = project / "pyproject.toml"
+    if not (file.is_file() and b"[build-system]" in file.read_bytes()):
         return False
-    project = entry / "pyproject.toml"
-    return project.is_file() and b"[build-system]" in project.read_bytes()
+    if (project / "src").is_dir():
+        return entry != project / "src"
+    name = _normal(read_toml(file).get("project", {}).get("name", "")).replace("-", "_")
+    return entry != project and (project / name / "__init__.py").is_file()
 
 
 def lock_of(project: Path) -> Path | None:
@@ -91,24 +88,23 @@ def read_toml(file: Path) -> dict[str, Any]:
 
 def _project_of(entry: Path) -> Path | None:
     for folder in (entry, *entry.parents):
-        if "project" in read_toml(folder / "pyproject.toml") or _declared(folder):
+        if "project" in read_toml(folder / "pyproject.toml") or _has_dependencies(folder):
             return folder
         if (folder / ".git").exists():
             break
     return None
 
 
-def _declared(folder: Path) -> set[str]:
+def _has_dependencies(folder: Path) -> bool:
     document = read_toml(folder / "pyproject.toml")
     project, poetry = document.get("project", {}), document.get("tool", {}).get("poetry", {})
-    lines = [
-        *project.get("dependencies", ()),
-        *({"dependencies"} & {*project.get("dynamic", ())}),  # There are some, of unknown names.
-        *poetry.get("dependencies", ()),
-        *poetry.get("group", {}).get("main", {}).get("dependencies", ()),
-        *read_toml(folder / "Pipfile").get("packages", ()),
-    ]
-    return {_normal(re.split(r"[^\w.-]", str(line).strip())[0]) for line in lines} - {"python"}
+    return bool(
+        project.get("dependencies")
+        or "dependencies" in project.get("dynamic", ())
+        or poetry.get("dependencies", {}).keys() - {"python"}
+        or poetry.get("group", {}).get("main", {}).get("dependencies")
+        or read_toml(folder / "Pipfile").get("packages")
+    )
 
 
 def _is_cdk_app(folder: Path) -> bool:
@@ -118,13 +114,14 @@ def _is_cdk_app(folder: Path) -> bool:
     return runs_here or "aws-cdk-lib" in text or (folder / "cdk.json").is_file()
 
 
-def _how_to_lock(folder: Path) -> str:
+def _how_to_lock(folder: Path, entry: Path) -> str:
     tools = read_toml(folder / "pyproject.toml").get("tool", {})
+    file = (entry / "requirements.txt").relative_to(folder).as_posix()
     if (folder / "Pipfile").is_file():
-        return "its dependencies are Pipenv's. Run `pipenv requirements > requirements.txt` there."
+        return f"its dependencies are Pipenv's. Run `pipenv requirements > {file}` there."
     if "poetry" in tools or (folder / "poetry.lock").is_file():
         return (
-            "its dependencies are Poetry's. Run `poetry export --output requirements.txt` there "
+            f"its dependencies are Poetry's. Run `poetry export --output {file}` there "
             "(the command comes with poetry-plugin-export)."
         )
     return "it has a pyproject.toml but no uv.lock. Run `uv lock` there."

@@ -1,10 +1,8 @@
-"""The exact packages for a target, as uv resolves them or reads them from its lock."""
+"""The exact packages for a target, as uv resolves them."""
 
 from __future__ import annotations
 
-import operator
-import re
-import sys
+import os
 import tomllib
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,7 +11,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from . import BundlingError
-from .projects import installs_src, lock_of, read_toml
 from .uv import Target, Uv
 
 Package = dict[str, Any]  # One of a pylock.toml's packages.
@@ -24,22 +21,13 @@ NEVER_BUNDLED = (
     *("aws-cdk-lib", "cdk-nag", "constructs", "jsii"),
 )
 
-_PYLOCK = ("--format", "pylock.toml", "--no-header")
-_COMPARE = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "~=": operator.ge,
-}
+PYLOCK = ("--format", "pylock.toml", "--no-header")
 
 
 def cannot_install(target: Target) -> str:
     return (
-        f"its dependencies cannot be installed for {target}. One with compiled code needs a wheel "
-        "for that target: choose a version, runtime or architecture that has one, or build the "
+        f"its dependencies cannot be installed for {target}. If one has compiled code and no wheel "
+        "for that target, choose a version, runtime or architecture that has one, or build the "
         "wheel on Amazon Linux and name it in your dependencies."
     )
 
@@ -81,13 +69,15 @@ def _version_without_wheel(packages: list[Package], name: str, target: Target) -
 
 def _compile(uv: Uv, target: Target, flags: list[str], constraints: list[str]) -> list[Package]:
     with TemporaryDirectory() as work:
-        pylock = uv(
-            *("pip", "compile", "requirements.txt", "--no-sources", *_PYLOCK, *flags),
+        pylock = Path(work, "pylock.toml").resolve()
+        uv(
+            *("pip", "compile", "requirements.txt", *PYLOCK, *flags),
+            *("--output-file", pylock),  # Or uv's settings could name one of the user's.
             *as_file("--excludes", NEVER_BUNDLED, work),
             *as_file("--constraints", constraints, work),
             failure=cannot_install(target),
         )
-    return _packages(pylock)
+        return packages_in(pylock.read_text(encoding="utf-8"), pylock.parent)
 
 
 def as_file(flag: str, lines: Iterable[str], work: str) -> tuple[str, str]:
@@ -96,50 +86,12 @@ def as_file(flag: str, lines: Iterable[str], work: str) -> tuple[str, str]:
     return flag, file.as_uri() if " " in work else str(file)  # uv splits some values at spaces.
 
 
-def from_lock(project: Path, entry: Path, target: Target) -> list[Package]:
-    uv = Uv(project)  # Without pip's indexes, against which every lock would look stale.
-    itself = installs_src(project) and not entry.is_relative_to(project / "src")
-    pylock = uv(
-        *("export", "--frozen", "--no-default-groups", *_PYLOCK),
-        *(f"--prune={name}" for name in NEVER_BUNDLED),
-        *(() if itself else ("--no-emit-project",)),
-        failure=f"the uv.lock of {project} cannot be read. Run `uv lock` there.",
-    )
-    # uv exits with 2 where it cannot tell, as on a machine without the project's Python.
-    if uv.attempt("lock", "--check").returncode == 1:
-        raise BundlingError(f"uv.lock does not match pyproject.toml. Run `uv lock` in {project}.")
-    lock = read_toml(lock_of(project) or project)
-    if not _allows(pythons := lock.get("requires-python", ""), target):
-        raise BundlingError(
-            f"uv.lock was made for Python {pythons}, and the function runs {target.python}. "
-            "Choose another runtime, or change requires-python and run `uv lock`."
-        )
-    if (markers := lock.get("supported-markers")) and not _applies(markers, uv, target):
-        raise BundlingError(
-            f"uv.lock was not made for Linux with {target}. Add that to tool.uv.environments "
-            "and run `uv lock`."
-        )
-    return _packages(pylock)
-
-
-def _allows(specifiers: str, target: Target) -> bool:
-    """With any patch version, since Lambda chooses that."""
-    versions = [(*map(int, target.python.split(".")), patch) for patch in range(100)]
-    for sign, number, star in re.findall(r"([=!<>~]=?)\s*(\d+(?:\.\d+)*)(\.\*)?", specifiers):
-        bound = tuple(map(int, number.split(".")))
-        if sign == "~=":
-            versions = [v for v in versions if v[: len(bound) - 1] == bound[:-1]]
-        bound = bound if star else (*bound, 0, 0)[:3]
-        versions = [v for v in versions if _COMPARE[sign](v[: len(bound)], bound)]
-    return bool(versions)
-
-
-def _applies(markers: list[str], uv: Uv, target: Target) -> bool:
-    """uv judges the markers: it misses a package that does not exist only if one applies."""
-    command = ("pip", "compile", "-", "--no-index", "--no-config", "--python", sys.executable)
-    lines = "\n".join(f"absent==0; {marker}" for marker in markers)
-    return bool(uv.attempt(*command, *target.flags(), stdin=lines).returncode)
-
-
-def _packages(pylock: str) -> list[Package]:
-    return list(tomllib.loads(pylock).get("packages", ()))
+def packages_in(pylock: str, folder: Path) -> list[Package]:
+    """With absolute paths."""
+    packages: list[Package] = tomllib.loads(pylock).get("packages", [])
+    for package in packages:
+        places = [package.get(key, {}) for key in ("archive", "directory", "sdist")]
+        for place in (*places, *package.get("wheels", ())):
+            if "path" in place:
+                place["path"] = os.path.normpath(folder / place["path"])
+    return packages

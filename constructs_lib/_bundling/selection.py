@@ -12,7 +12,7 @@ from .patterns import excludes
 from .projects import is_for_installers
 
 _THIS_LIBRARY = ("batchq/", "constructs_lib/", "lambda_runtime/")
-_ENV_FILE = re.compile(r"\.env(rc|[._-].*)?|.+\.env", re.IGNORECASE)
+_ENV_FILE = re.compile(r"\.env(rc|[._-].*)?|.+\.env|\.netrc|\.pypirc", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,13 @@ class Selection:
                 return steps[name]
         return None
 
+    def excludes_installed(self, name: str) -> bool:
+        """For a file of a local package, which a pattern may name with or without src."""
+        parts = name.split("/")
+        steps = [*("/".join(parts[:depth]) + "/" for depth in range(1, len(parts))), name]
+        tops = ["", "src/"][: 1 if excludes(self.exclude, "src/") else 2]
+        return any(excludes(self.exclude, top + step) for top in tops for step in steps)
+
     def _leaves_out(self, name: str) -> bool:
         return name in _THIS_LIBRARY or excludes(self.exclude, name)
 
@@ -91,4 +98,4 @@ def _ignored(path: Path) -> bool:
     try:
         return subprocess.run(command, cwd=path.parent, capture_output=True).returncode == 0
     except FileNotFoundError:
-        return False  # Without git, nothing is ignored by it.
+        return False  # Without git, or for a file that a build made.

@@ -15,12 +15,12 @@ from .._bundling.assets import Bundle, compiler_for, entry_bundle, open_staged
 from .._bundling.layer import RuntimeLayer, is_image, source_size
 from .._bundling.uv import Target
 from .._core.nag import acknowledge
-from .._core.problems import Problems
+from .._core.problems import Problems, literal
 from .._core.recipient import Recipient
-from .handler_source import hidden_in
 from .log_group import log_group_for
 from .options import DEFAULT_TIMEOUT, Code, FunctionSpec
 from .role import correct_policy, new_role, role_in_this_stack
+from .startup import check_bundle
 
 INLINE_ENTRY_POINT = "index.handler"
 RUNTIME_MARKER = "BatchQueueRuntime"  # The id of a child of each function that has the runtime.
@@ -45,13 +45,10 @@ def code_for(scope: Construct, spec: FunctionSpec, problems: Problems) -> Code |
         if selection := spec.selection:
             architecture = spec.options.get("architecture") or lambda_.Architecture.X86_64
             target = Target(spec.version, architecture.name)
-            compiler = compiler_for(scope, spec.version) if spec.bytecode else None
-            code = entry_bundle(Stack.of(scope), selection, target, compiler, source_size())
+            code = entry_bundle(scope, selection, target, source_size(), bytecode=spec.bytecode)
             _warn_of_env_files(code, problems)
-            if code.left_out:
-                problems.warn("dependencies-left-out", code.left_out)
-            if spec.handler and (mistake := hidden_in(code.folder, selection, spec.handler)):
-                problems.error(f"handler ({spec.handler!r}): {mistake}")
+            if spec.handler and literal(spec.handler) and Stack.of(scope).bundling_required:
+                check_bundle(code.folder, selection, spec.handler, spec, problems)
     except (BundlingError, OSError) as error:
         problems.error(f"entry ({spec.options['entry']}): {error}")
     problems.raise_errors()

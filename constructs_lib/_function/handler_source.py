@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import ast
 from difflib import get_close_matches
-from pathlib import Path
 
-from .._bundling.selection import Selection
-from .modules import Modules, bindings, is_package, may_define, parse
+from .modules import Modules, bindings, may_define, parse
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -29,15 +27,6 @@ def mistake_in(modules: Modules, handler: str) -> str | None:
         return f"{path} does not define {name}.{_suggestion(name, functions)}"
     node = bound.get(name)
     return _signature_mistake(node) if isinstance(node, _Function) else None
-
-
-def hidden_in(bundle: Path, selection: Selection, handler: str) -> str | None:
-    """A package comes before a module of its name, so a dependency may hide the handler."""
-    top = module_of(handler).partition(".")[0]
-    ours = Modules(selection, complete=False).find(top)
-    if ours and not is_package(ours) and (bundle / top / "__init__.py").is_file():
-        return f"a dependency installs the package {top}, which hides {ours}. Rename the file."
-    return None
 
 
 def _absence(modules: Modules, module: str) -> str:

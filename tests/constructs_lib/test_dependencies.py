@@ -39,18 +39,19 @@ def test_wheels_and_markers_are_for_the_target(entry, bundle):
     wheels = entry.parent / "wheels"
     for machine in ("x86_64", "aarch64"):
         wheel(wheels, "native", f"cp314-cp314-manylinux2014_{machine}")
-    for name in ("new", "old", "arm", "windows"):
+    for name in ("new", "old", "patched", "arm", "windows"):
         wheel(wheels, name)
     require(
         entry,
         "native",
         "new; python_version >= '3.14'",
         "old; python_version < '3.14'",
+        "patched; python_full_version >= '3.14.1'",
         "arm; platform_machine == 'aarch64'",
         "windows; sys_platform == 'win32'",
     )
     asset = bundle(entry, **ARM)
-    assert modules(asset) == {"orders", "native", "new", "arm"}
+    assert modules(asset) == {"orders", "native", "new", "patched", "arm"}
     assert (asset / "native.py").read_text().endswith("aarch64")
 
 
@@ -154,6 +155,23 @@ def test_a_stale_or_missing_lock_is_an_error(entry, bundle):
         bundle(entry)
     (entry.parent / "uv.lock").unlink()
     with pytest.raises(ConfigurationError, match=r"no uv\.lock"):
+        bundle(entry)
+
+
+@pytest.mark.parametrize(
+    ("file", "before", "after"),
+    [
+        ("fn/pyproject.toml", '"a"', '"a", "linter"'),
+        ("fn/pyproject.toml", '"a"', '"a>=2"'),
+        ("lib/pyproject.toml", 'version = "1"', 'version = "1"\ndependencies = ["a"]'),
+    ],
+)
+def test_a_stale_lock_is_found_without_the_projects_python(entry, bundle, file, before, after):
+    workspace(entry)
+    write(entry.parent, {".python-version": "3.99"})
+    assert "a" in modules(bundle(entry))
+    write(entry.parent, {file: WORKSPACE[file].replace(before, after)})
+    with pytest.raises(ConfigurationError, match="does not match pyproject"):
         bundle(entry)
 
 

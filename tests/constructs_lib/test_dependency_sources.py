@@ -17,7 +17,7 @@ from aws_cdk.assertions import Annotations, Match
 from constructs_lib import ConfigurationError
 
 from .projects import require, wheel, write
-from .support import orders
+from .support import orders, warnings
 from .test_dependencies import LOCAL_PACKAGE, bundle, modules, no_index_of_this_machine, uv
 
 __all__ = ["bundle", "no_index_of_this_machine"]
@@ -82,7 +82,7 @@ def test_a_wrong_hash_in_an_included_file_is_refused_although_the_bundle_exists(
     wheel(entry.parent / "wheels", "a")
     digest = hashlib.sha256(next(entry.parent.glob("wheels/*")).read_bytes()).hexdigest()
     require(entry, "-r ../base.txt")
-    write(entry, {"../base.txt": f"a==1 --hash=sha256:{digest}"})
+    write(entry, {"../base.txt": f"--require-hashes\na==1 --hash=sha256:{digest}"})
     assert "a" in modules(bundle(entry))
     write(entry, {"../base.txt": f"a==1 --hash=sha256:{'0' * 64}"})
     with pytest.raises(ConfigurationError, match="Hash mismatch"):
@@ -170,11 +170,26 @@ def test_a_project_above_is_bundled_unless_it_is_the_cdk_apps(entry, bundle, sta
     assert modules(bundle(entry)) == {"orders"}
     importing = Stack(stack.node.root, "Importing")
     orders(stack, entry=entry)
-    write(entry, {"more.py": "import rates"})
+    write(entry, {"orders.py": "import rates\ndef process(record): ..."})
     orders(importing, entry=entry)
-    warning = Match.string_like_regexp("imports rates")
+    warning = Match.string_like_regexp("imports rates.*is the CDK app's")
     Annotations.from_stack(stack).has_no_warning("*", warning)
     Annotations.from_stack(importing).has_warning("*", warning)
+
+
+def test_poetry_above_the_entry_is_told_where_to_export(entry, stack):
+    poetry = '[tool.poetry.dependencies]\nbeautifulsoup4 = "*"'
+    write(entry, {"../pyproject.toml": poetry, "orders.py": "import bs4\nprocess = id"})
+    orders(stack, entry=entry)
+    assert "`poetry export --output fn/requirements.txt`" in warnings(stack)
+
+
+def test_a_helper_that_a_dependency_hides_is_a_warning(entry, stack):
+    write(entry.parent, LOCAL_PACKAGE)
+    write(entry, {"orders.py": "import pricing\nprocess = id", "pricing.py": ""})
+    write(entry, {"requirements.txt": "--no-index\n../lib"})
+    orders(stack, entry=entry)
+    assert "installs the package pricing, which hides" in warnings(stack)
 
 
 def test_pipenv_is_told_how_to_export(entry, bundle):
@@ -233,12 +248,54 @@ def test_a_private_index_leaves_no_trace(
     assert bundle(entry) == asset
 
 
+def test_pips_find_links_are_used_although_one_is_absent(entry, bundle, private, monkeypatch):
+    wheel(entry.parent / "wheels", "a")
+    monkeypatch.setenv("PIP_INDEX_URL", f"{private}/empty")
+    monkeypatch.setenv("PIP_FIND_LINKS", f"{entry / 'absent'} {entry.parent / 'wheels'}")
+    write(entry, {"requirements.txt": "a"})
+    assert "a" in modules(bundle(entry))
+
+
 @pytest.mark.parametrize("line", ["absent", "rates @ {url}/absent.whl oops", "a @ {url}/a-1.zip"])
 def test_an_error_holds_no_credential(entry, bundle, private, line):
     write(entry, {"requirements.txt": f"-i {private}\n{line.format(url=private)}"})
     with pytest.raises(ConfigurationError) as error:
         bundle(entry)
     assert PASSWORD not in str(error.value)
+
+
+def test_a_refused_credential_is_said_to_be_the_cause(entry, bundle, private):
+    write(entry, {"requirements.txt": f"-i {private.replace(PASSWORD, 'expired')}\nrates"})
+    with pytest.raises(ConfigurationError, match="401 Unauthorized"):
+        bundle(entry)
+
+
+def test_a_workspace_members_own_index_gets_its_credentials(entry, bundle, private, monkeypatch):
+    monkeypatch.setenv("UV_INDEX_CORP_USERNAME", "me")
+    monkeypatch.setenv("UV_INDEX_CORP_PASSWORD", PASSWORD)
+    monkeypatch.setenv("UV_NO_CACHE", "1")
+    member = f"""
+        project = {{ name = "fn", version = "1", dependencies = ["rates"] }}
+        tool.uv.sources.rates.index = "corp"
+        tool.uv.index = [{{ name = "corp", url = "http://{private.partition("@")[2]}" }}]
+    """
+    root = 'tool.uv.workspace.members = ["fn"]'
+    write(entry, {"pyproject.toml": member, "../pyproject.toml": root})
+    uv("lock", cwd=entry)
+    assert "rates" in modules(bundle(entry))
+
+
+def test_uvs_settings_neither_overwrite_a_file_nor_add_bytecode(entry, bundle, monkeypatch):
+    wheel(entry.parent / "wheels", "a")
+    require(entry, "a")
+    before = (entry / "requirements.txt").read_text()
+    write(entry.parent, {"uv.toml": 'pip.output-file = "requirements.txt"'})
+    monkeypatch.setenv("PIP_INDEX_URL", entry.as_uri())
+    monkeypatch.setenv("UV_COMPILE_BYTECODE", "1")
+    asset = bundle(entry)
+    assert "a" in modules(asset)
+    assert not list(asset.rglob("*.pyc"))
+    assert (entry / "requirements.txt").read_text() == before
 
 
 def test_skipped_bundling_asks_no_index(entry, bundle):

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from aws_cdk import App, Stack
 from aws_cdk import aws_lambda as lambda_
 
 from constructs_lib._function import syntax
@@ -62,6 +63,13 @@ def test_what_cannot_load_is_refused(stack, tmp_path, start, others, message):
         ("import typing\nif typing.TYPE_CHECKING: from .. import a", {}),
         ("if __name__ == '__main__': import a", {"a.py": BROKEN}),
         ("pattern = '\\d'", {}),
+        ("from a import b, c", {"a.py": "from os import sep as b\nif b: c = 1"}),
+        ("import a.b", {"a.py": "import sys\nsys.modules['a.b'] = sys"}),
+        ("import boto3, urllib3, lambda_runtime, json", {}),
+        ("import sys\nif sys.platform == 'win32': import pywin", {}),
+        ("try: import orjson\nexcept ImportError: ...", {}),
+        ("import sys\nsys.path.append('vendor')\nimport a", {"vendor/a.py": ""}),
+        ("", {"html/page.txt": "", "shop/email.py": ""}),
     ],
 )
 def test_what_loads_is_accepted_in_silence(stack, tmp_path, start, others):
@@ -78,11 +86,53 @@ def test_what_loads_is_accepted_in_silence(stack, tmp_path, start, others):
         ("from . import a", {}, []),
         ("", {"shop/__init__.py": "from . import a"}, []),
         ("import a", {"a.py": ""}, ["a.py"]),
+        ("from a import gone", {"a.py": "here = 1"}, []),
+        ("from .a import gone", {"shop/a.py": "here = 1"}, []),
+        ("import os, shop.gone", {}, []),
+        ("from shop.gone import a", {}, []),
     ],
 )
 def test_what_may_fail_is_a_warning(stack, tmp_path, start, others, exclude):
     orders(stack, **project(tmp_path / "fn", start, others), exclude=exclude)
     assert "batch-queue-function:doubtful-import" in warnings(stack)
+
+
+@pytest.mark.parametrize(
+    ("start", "others", "name"),
+    [
+        ("import bs4.element", {"../requirements.txt": "beautifulsoup4"}, "bs4"),
+        ("import prices", {"shop/prices.py": ""}, "prices"),
+        ("from fn.shop import orders", {}, "fn"),
+        ("from . import a", {"shop/a.py": "def f(): import pandas"}, "pandas"),
+    ],
+)
+def test_a_module_that_nothing_supplies_is_named(stack, tmp_path, start, others, name):
+    options = project(tmp_path / "fn", start, others)
+    layer = lambda_.LayerVersion.from_layer_version_arn(
+        stack, "Layer", "arn:aws:lambda:us-east-1:123456789012:layer:packages:1"
+    )
+    orders(stack, "WithLayer", **options, layers=[layer])
+    orders(stack, "WithPath", **options, environment={"PYTHONPATH": "/mnt/packages"})
+    assert warnings(stack) == ""
+    stack = Stack(App(outdir=str(tmp_path / "other.out")), "Other")
+    orders(stack, **options)
+    assert f"imports {name}, which neither" in warnings(stack)
+
+
+@pytest.mark.parametrize(
+    ("runtime", "missing"),
+    [(lambda_.Runtime.PYTHON_3_11, "compression"), (lambda_.Runtime.PYTHON_3_14, "cgi, imp")],
+)
+def test_the_standard_library_is_that_of_the_functions_python(stack, tmp_path, runtime, missing):
+    options = project(tmp_path / "fn", "import cgi, compression, imp, tomllib", {})
+    orders(stack, **options | {"runtime": runtime})
+    assert f"imports {missing}, which" in warnings(stack)
+
+
+@pytest.mark.parametrize("name", ["email.py", "queue/__init__.py"])
+def test_a_module_with_a_standard_name_is_a_warning(stack, tmp_path, name):
+    orders(stack, **project(tmp_path / "fn", "", {name: ""}))
+    assert f"{name} has the name of Python's own" in warnings(stack)
 
 
 def test_the_users_code_is_never_run(stack, tmp_path):

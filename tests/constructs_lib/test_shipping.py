@@ -41,6 +41,23 @@ def test_the_hash_follows_what_ships(entry, bundle):
     assert (bundle(entry, **options) / "shared/a.py").read_text() == "A = 1"
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "encoding"),
+    [
+        ("tool/uv.toml", 'index-url = "{}"', "utf-8"),
+        ("tool/Pipfile", 'source = [{{ url = "{}" }}]', "utf-8"),
+        ("tool/pip.conf", "[global]\nindex-url = {}", "utf-8"),
+        ("Dockerfile", "RUN pip install --index-url {} rates", "utf-8"),
+        ("tool/base.txt", "--index-url {}", "utf-8-sig"),
+        ("tool/base.txt", "--index-url {}", "utf-16"),
+    ],
+)
+def test_an_installers_file_with_a_credential_does_not_ship(entry, bundle, name, text, encoding):
+    write(entry, {"tool/Dockerfile": "FROM scratch", "tool/words.txt": "me@example.com"})
+    (entry / name).write_text(text.format("https://me:secret@index.example/"), encoding=encoding)
+    assert names_in(bundle(entry)) == {"orders.py", "tool/Dockerfile", "tool/words.txt"}
+
+
 def test_functions_of_one_entry_may_choose_differently(stack, entry):
     write(entry, {"notes.md": ""})
     orders(stack, "All", entry=entry)
@@ -95,13 +112,13 @@ def test_they_are_refused_without_entry(stack, entry, name):
 
 def test_a_git_ignored_env_file_that_ships_is_named(stack, entry):
     subprocess.run(["git", "init", "--quiet"], cwd=entry.parent, check=True)
-    ignored = [".env", "conf/.env.local", "prod.env", "../shared/.envrc"]
+    ignored = [".env", "conf/.env.local", "prod.env", "../shared/.envrc", ".netrc"]
     write(entry, dict.fromkeys([*ignored, ".env.example", "model.bin"], ""))
-    write(entry.parent, {".gitignore": "*.env\n.env.local\n.envrc\n*.bin"})
+    write(entry.parent, {".gitignore": "*.env\n.env.local\n.*rc\n*.bin"})
     options = {"entry": entry, "include": [entry.parent / "shared", entry.parent / ".gitignore"]}
-    orders(stack, "Without", exclude=["*.env", ".env.local", "conf", ".envrc"], entry=entry)
+    orders(stack, "Without", exclude=["*.env", ".env.local", "conf", ".*rc"], entry=entry)
     meant = orders(stack, "Meant", **options)
     Annotations.of(meant).acknowledge_warning("batch-queue-function:ignored-env-file")
     orders(stack, **options)
     assert warnings(stack).count("ignored-env-file") == 1
-    assert "holds .env, conf/.env.local, prod.env, shared/.envrc, which" in warnings(stack)
+    assert "holds .env, .netrc, conf/.env.local, prod.env, shared/.envrc, which" in warnings(stack)

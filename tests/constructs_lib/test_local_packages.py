@@ -1,0 +1,119 @@
+"""A local package ships as its build makes it, whatever files that build reads."""
+
+import subprocess
+
+import pytest
+
+from constructs_lib import ConfigurationError
+
+from .projects import HERE, names_in, require, wheel, write
+from .support import orders, warnings
+from .test_dependencies import LOCAL_PACKAGE, bundle, modules, no_index_of_this_machine, uv
+from .test_dependency_sources import BACKEND, source_tree
+
+__all__ = ["bundle", "no_index_of_this_machine"]
+
+PACKAGE = LOCAL_PACKAGE["lib/pyproject.toml"]
+HANDLER = "def process(record): ..."
+
+
+@pytest.fixture(autouse=True)
+def offline(entry, monkeypatch, no_index_of_this_machine):
+    (entry.parent / "wheels").mkdir()
+    monkeypatch.setenv("UV_OFFLINE", "1")
+
+
+def test_the_asset_follows_what_is_built_and_not_the_folder(entry, bundle):
+    source_tree(entry.parent / "built")
+    outside = BACKEND.replace('"built.py", ""', '"built.py", open("../version").read()')
+    write(entry.parent, {"built/backend.py": outside, "version": "1"})
+    require(entry, "../built")
+    first = bundle(entry)
+    write(entry.parent, {"built/dist/old.whl": "", "built/debug.log": ""})
+    (entry.parent / "built/result").symlink_to("absent")
+    assert bundle(entry) == first
+    write(entry.parent, {"version": "2"})
+    assert (bundle(entry) / "built.py").read_text() == "2"
+
+
+def test_it_is_built_once_for_all_the_functions_of_an_app(entry, stack):
+    source_tree(entry.parent / "built")
+    counting = BACKEND.replace("    tag, *", "    open('builds', 'a').write('.')\n    tag, *")
+    write(entry.parent, {"built/backend.py": counting, "other/orders.py": HANDLER})
+    for folder in (entry, entry.parent / "other"):
+        require(folder, "../built")
+    orders(stack, "A", entry=entry)
+    before = (entry.parent / "built/builds").read_text()
+    orders(stack, "B", entry=entry.parent / "other")
+    assert (entry.parent / "built/builds").read_text() == before
+
+
+def test_a_failed_build_shows_the_backends_error(entry, bundle):
+    write(entry.parent, LOCAL_PACKAGE)
+    system = 'requires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
+    project = f"{PACKAGE.partition('requires =')[0]}{system}"
+    backend = "def build_wheel(*given): open('schema.json')"
+    write(entry.parent, {"lib/pyproject.toml": project, "lib/backend.py": backend})
+    require(entry, "../lib")
+    with pytest.raises(ConfigurationError, match=r"(?s)cannot be built.*FileNotFound.*schema"):
+        bundle(entry)
+
+
+def test_its_own_sources_come_before_an_index(entry, bundle):
+    needs = PACKAGE.replace('version = "1"', 'version = "1"\ndependencies = ["taxes"]')
+    contents = {
+        "lib/pyproject.toml": f'{needs}\n[tool.uv.sources]\ntaxes.path = "../taxes"',
+        "taxes/pyproject.toml": PACKAGE.replace("pricing", "taxes"),
+        "taxes/src/taxes/__init__.py": "",
+    }
+    write(entry.parent, LOCAL_PACKAGE | contents)
+    wheel(entry.parent / "wheels", "taxes")
+    require(entry, "../lib")
+    assert {"taxes/__init__.py", "taxes.py"} & names_in(bundle(entry)) == {"taxes/__init__.py"}
+
+
+@pytest.mark.parametrize(
+    ("package", "folder"),
+    [("src/pricing", "fn"), ("pricing", "fn"), ("src/pricing", "src/pricing")],
+)
+def test_the_project_above_the_entry_ships_as_source(tmp_path, bundle, package, folder):
+    root = package.removesuffix("pricing")
+    project = f'{PACKAGE}\n[tool.uv.build-backend]\nmodule-root = "{root}"'
+    contents = {f"{package}/__init__.py": "", f"{folder}/orders.py": HANDLER}
+    write(tmp_path / "shop", {"pyproject.toml": project} | contents)
+    uv("lock", cwd=tmp_path / "shop")
+    asset = bundle(tmp_path / "shop" / folder, runtime=HERE, bytecode=True)
+    assert "pricing/__init__.py" in names_in(asset)
+    assert not list(asset.rglob("*.pyc"))
+
+
+def own_package(entry):
+    contents = dict.fromkeys(["__init__.py", ".env", "tests/a.py"], "") | {"orders.py": HANDLER}
+    write(entry / "src/pricing", contents)
+    write(entry, {"pyproject.toml": PACKAGE, ".gitignore": ".env"})
+    require(entry, "-e .")
+    return {"handler": "pricing.orders.process", "runtime": HERE, "bytecode": True}
+
+
+@pytest.mark.parametrize(
+    ("exclude", "left"),
+    [
+        ([".env", "tests/"], set()),
+        (["src/pricing/tests", "/pricing/.env"], set()),
+        (["src/"], {".env", "tests/a.py"}),
+    ],
+)
+def test_exclude_applies_to_what_is_installed_from_it(entry, bundle, exclude, left):
+    options = own_package(entry)
+    bundle(entry, **options)
+    asset = bundle(entry, **options, exclude=exclude)
+    assert names_in(asset / "pricing") == {"__init__.py", "orders.py", *left}
+    assert modules(asset) == {"orders"}
+
+
+def test_a_git_ignored_env_file_in_it_is_named(entry, stack):
+    own_package(entry.parent / "lib")
+    require(entry, "../lib")
+    subprocess.run(["git", "init", "--quiet"], cwd=entry.parent, check=True)
+    orders(stack, entry=entry)
+    assert "holds pricing/.env, which" in warnings(stack)
