@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from . import files, installed, resolution
+from . import BundlingError, files, installed, resolution
 from .indexes import uv_for_project, uv_with_indexes
 from .local import LocalWheel
 from .projects import declaration_of
@@ -35,9 +35,7 @@ def dependencies_of(
         return Dependencies(uv, target, wheels, from_lock(uv, entry, target), target.flags(), True)
     uv = uv_with_indexes(declaration.parent)
     dependencies = Dependencies(uv, target, wheels, *resolution.from_requirements(uv, target))
-    # uv checks a --hash only when it installs, and a bundle that is reused is not installed.
-    with TemporaryDirectory() as scratch:
-        dependencies._install_requirements(["--target", scratch], overrides=[])
+    dependencies.check_hashes()
     return dependencies
 
 
@@ -62,6 +60,14 @@ class Dependencies:
     @property
     def local(self) -> list[LocalWheel]:
         return [self._wheel(package) for package in self.packages if "directory" in package]
+
+    def check_hashes(self) -> None:
+        """uv checks a --hash only when it installs, and a reused bundle is not installed."""
+        with TemporaryDirectory() as scratch:
+            try:  # Resolving has just refreshed uv's cache, so asking again only takes time.
+                self._install_requirements(["--target", scratch, "--offline"], overrides=[])
+            except BundlingError:
+                self._install_requirements(["--target", scratch], overrides=[])
 
     def install(self, folder: Path) -> None:
         local = [package["name"] for package in self.packages if "directory" in package]

@@ -248,6 +248,20 @@ def test_a_private_index_leaves_no_trace(
     assert bundle(entry) == asset
 
 
+def test_a_second_synth_asks_the_index_once_and_checks_hashes(
+    entry, bundle, private, tmp_path, monkeypatch
+):
+    digest = hashlib.sha256(next(tmp_path.glob("index/rates/*")).read_bytes()).hexdigest()
+    write(entry, {"requirements.txt": f"-i {private}\nrates==1 --hash=sha256:{digest}"})
+    first, asked = bundle(entry), []
+    monkeypatch.setattr(Private, "log_request", lambda self, *_: asked.append(self.path))
+    assert bundle(entry) == first
+    assert asked.count("/rates/") == 1
+    write(entry, {"requirements.txt": f"-i {private}\nrates==1 --hash=sha256:{'0' * 64}"})
+    with pytest.raises(ConfigurationError, match="Hash mismatch"):
+        bundle(entry)
+
+
 def test_pips_find_links_are_used_although_one_is_absent(entry, bundle, private, monkeypatch):
     wheel(entry.parent / "wheels", "a")
     monkeypatch.setenv("PIP_INDEX_URL", f"{private}/empty")
