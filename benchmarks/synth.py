@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -33,6 +34,8 @@ def compare(title: str, at_most: float, count: int, entry: Path, out: Path | Non
     report(title, figures, took["construct"] / took["by_hand"], at_most=at_most)
 
 
+# An installed library has bytecode, as the CDK has here; a checkout gets it when it first runs.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 for count in (1, 50):
     compare(f"Synth of {count}", 1.2, count, Path("functions/orders"))
 with TemporaryDirectory() as kept:

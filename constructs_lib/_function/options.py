@@ -87,8 +87,8 @@ class FunctionOptions(ResourceOptions, CompanyRules, LambdaOptions, total=False)
     """The handler's folder, which ships with its dependencies; see docs/bundling.md. Default: none;
     give `code` or `function`."""
     exclude: Sequence[str] | None
-    """Patterns, as in a `.gitignore`, for files of `entry` and `include` that do not ship. Default:
-    only caches, virtual environments and `cdk.out` are left out."""
+    """Patterns, as in a `.gitignore`, for files of `entry`, `include` and local packages that do
+    not ship. Default: only caches, virtual environments and `cdk.out` are left out."""
     include: Sequence[str | PathLike[str]] | None
     """Folders or files from outside `entry`. Each ships beside the handler, under its own name.
     Default: none."""
