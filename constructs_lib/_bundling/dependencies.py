@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 from . import BundlingError, files, installed, resolution
 from .indexes import uv_for_project, uv_with_indexes
 from .local import LocalWheel
+from .locks import from_lock
 from .projects import declaration_of
 from .resolution import Package, address, as_file, cannot_install, usable_wheels
 from .uv import Target, Uv
@@ -29,10 +30,9 @@ def dependencies_of(
     if declaration is None:
         return None
     if declaration.name == "pyproject.toml":
-        from .locks import from_lock
-
         uv = uv_for_project(declaration.parent)
-        return Dependencies(uv, target, wheels, from_lock(uv, entry, target), target.flags(), True)
+        packages = from_lock(uv, entry, target)
+        return Dependencies(uv, target, wheels, packages, target.flags(), locked=True)
     uv = uv_with_indexes(declaration.parent)
     dependencies = Dependencies(uv, target, wheels, *resolution.from_requirements(uv, target))
     dependencies.check_hashes()

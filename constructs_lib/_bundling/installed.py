@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from . import BundlingError
 from .resolution import cannot_install
 from .uv import Target
@@ -19,7 +21,7 @@ _ADDRESS = re.compile(rb"^(Requires-Dist: [^@;\n]*?) *@ *\S+", re.MULTILINE)
 
 def distributions(folder: Path) -> dict[str, Path]:
     found = folder.glob("*.dist-info")
-    return {re.sub("[_.]+", "-", info.name.partition("-")[0]).lower(): info for info in found}
+    return {canonicalize_name(info.name.partition("-")[0]): info for info in found}
 
 
 def check_platform(folder: Path, built: Collection[str], target: Target) -> None:

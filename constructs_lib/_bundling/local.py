@@ -6,6 +6,7 @@ import hashlib
 import io
 import stat
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZipFile
@@ -34,7 +35,7 @@ class LocalWheel:
             wheel = next(Path(work).glob("*.whl"))
             return cls(source, wheel.name, wheel.read_bytes())
 
-    @property
+    @cached_property
     def digests(self) -> list[str]:
         """Not of the wheel as a whole, which holds dates and the backend's version."""
         digests = [self.name]
@@ -48,7 +49,7 @@ class LocalWheel:
                     digests.append(f"{file.filename} {runs} {hashlib.sha256(content).hexdigest()}")
         return sorted(digests)
 
-    @property
+    @cached_property
     def files(self) -> dict[str, Path]:
         """What it installs, each with the file that it most likely comes from."""
         with ZipFile(io.BytesIO(self.content)) as archive:

@@ -7,6 +7,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from . import BundlingError
 
 _FOR_INSTALLERS = re.compile(
@@ -70,7 +72,7 @@ def installs_itself(project: Path, entry: Path) -> bool:
         return False
     if (project / "src").is_dir():
         return entry != project / "src"
-    name = _normal(read_toml(file).get("project", {}).get("name", "")).replace("-", "_")
+    name = canonicalize_name(read_toml(file).get("project", {}).get("name", "")).replace("-", "_")
     return entry != project and (project / name / "__init__.py").is_file()
 
 
@@ -108,7 +110,7 @@ def _has_dependencies(folder: Path) -> bool:
 
 
 def _is_cdk_app(folder: Path) -> bool:
-    text = _normal((folder / "pyproject.toml").read_text(encoding="utf-8-sig"))
+    text = canonicalize_name((folder / "pyproject.toml").read_text(encoding="utf-8-sig"))
     # A function's own project may list this library too, for its tests.
     runs_here = "batch-queue-function" in text and Path.cwd().is_relative_to(folder)
     return runs_here or "aws-cdk-lib" in text or (folder / "cdk.json").is_file()
@@ -125,7 +127,3 @@ def _how_to_lock(folder: Path, entry: Path) -> str:
             "(the command comes with poetry-plugin-export)."
         )
     return "it has a pyproject.toml but no uv.lock. Run `uv lock` there."
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
