@@ -53,7 +53,7 @@ def is_for_installers(name: str, path: Path) -> bool:
     if not (has_any_address or name.endswith((".txt", ".in"))):
         return False
     with path.open("rb") as file:
-        text = file.read(20_000).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+        text = _plain(file.read(20_000))
     return any(map(_CREDENTIAL.search, [text] if has_any_address else _REQUIREMENT.findall(text)))
 
 
@@ -61,7 +61,7 @@ def installs_src(entry: Path) -> bool:
     """Whether the entry is a package whose `src` folder is installed into the bundle."""
     listed = entry / "requirements.txt"
     return installs_itself(entry, entry) and (
-        not listed.is_file() or bool(_ITSELF.search(listed.read_bytes()))
+        not listed.is_file() or bool(_ITSELF.search(_plain(listed.read_bytes())))
     )
 
 
@@ -86,6 +86,11 @@ def read_toml(file: Path) -> dict[str, Any]:
         return tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.is_file() else {}
     except ValueError as error:
         raise BundlingError(f"{file} is not valid TOML: {error}.") from None
+
+
+def _plain(content: bytes) -> bytes:
+    """For ASCII patterns, since uv also reads files with a BOM or in UTF-16."""
+    return content.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
 
 
 def _project_of(entry: Path) -> Path | None:

@@ -117,3 +117,11 @@ def test_a_git_ignored_env_file_in_it_is_named(entry, stack):
     subprocess.run(["git", "init", "--quiet"], cwd=entry.parent, check=True)
     orders(stack, entry=entry)
     assert "holds pricing/.env, which" in warnings(stack)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_the_entry_installs_itself_from_a_file_saved_on_windows(entry, bundle, encoding):
+    options = own_package(entry)
+    (entry / "requirements.txt").write_bytes("-e .\r\n--no-index\r\n".encode(encoding))
+    asset = bundle(entry, **options)
+    assert "pricing/orders.py" in names_in(asset)
